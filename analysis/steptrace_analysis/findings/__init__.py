@@ -1,0 +1,1 @@
+"""What went wrong in a task, found without a model."""

@@ -1,0 +1,9 @@
+"""The base of every table in ``steptrace.toml``."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Section(BaseModel):
+    """A misspelt setting is an error, since ignoring it would silently change figures."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)

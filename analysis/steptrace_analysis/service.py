@@ -1,0 +1,173 @@
+"""The one interface behind the HTTP API, the commands and the pages."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NotRequired, Protocol
+
+from typing_extensions import TypedDict
+
+from steptrace.event import Step
+from steptrace_analysis.records import Record, Rejection
+from steptrace_analysis.task import Counters, Task, TaskSummary
+
+Sort = Literal["newest", "oldest", "cost", "steps", "latency", "failures"]
+GroupBy = Literal[
+    "hour",
+    "day",
+    "week",
+    "month",
+    "outcome",
+    "step_count",
+    "project",
+    "goal",
+    "agent_id",
+    "version",
+    "model",
+    "policy_version",
+    "user_id",
+    "case_id",
+]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which tasks: a search, and the period in which they started (``until`` excluded).
+
+    A time is ISO 8601, a date in the configured time zone, or an age such as ``24h``. Replays
+    and test runs are left out unless the search names ``origin``, ``replay_of`` or their id.
+    """
+
+    q: str = ""
+    since: str | None = None
+    until: str | None = None
+
+
+class Receipt(TypedDict):
+    accepted: int
+    rejected: list[Rejection]
+
+
+class TaskPage(TypedDict):
+    tasks: list[TaskSummary]
+    next_cursor: str | None
+    hints: list[str]
+    """How to correct the search, such as the field that a misspelt one resembles."""
+
+
+class Figures(Counters):
+    tasks: int
+    succeeded: int
+    rated: int
+    """The tasks whose ``success`` is not null: the divisor of ``success_rate``."""
+    success_rate: float | None
+    successes_judged: int
+    successes_declared: int
+    successes_inferred: int
+    successes_with_findings: int
+    steps: int
+    mean_steps: float | None
+    tool_failure_rate: float | None
+    untimed_tasks: int
+    """The tasks without times, which are dated by when they were received."""
+    first_started_at: str | None
+    last_started_at: str | None
+
+
+class Group(Figures):
+    key: str | int | None
+    """The value grouped by. For a period, its local start: ``2026-11-02`` or ``…T09:00+08:00``."""
+
+
+class Stats(Figures):
+    timezone: str
+    hints: list[str]
+    groups: NotRequired[list[Group]]
+
+
+class Similar(TypedDict):
+    failures: list[TaskSummary]
+    """Other tasks that failed in the same way, newest first."""
+    success: TaskSummary | None
+    """The successful task that is most like this one."""
+
+
+class Intake(TypedDict):
+    """What came through one door since the server started."""
+
+    source: str
+    """For instance ``steps``, ``scores``, ``traces/http`` or ``logs/grpc``."""
+    requests: int
+    accepted: int
+    rejected: int
+    last_at: str | None
+
+
+class Problem(TypedDict):
+    source: str
+    reason: str
+    count: int
+    last_at: str
+
+
+class Status(TypedDict):
+    database: str
+    size_bytes: int | None
+    started_at: str
+    tasks: int
+    """Of every origin."""
+    records: int
+    pending_batches: int
+    rebuilding: bool
+    intake: list[Intake]
+    rejections: list[Problem]
+    """The latest reasons for refusing input."""
+    set_aside: list[Problem]
+    """Stored records that could not be made into steps."""
+
+
+class Service(Protocol):
+    """A write that returns is on disk, and every read that starts afterwards sees it.
+
+    Writes are safe to repeat. Failures are those of ``steptrace_analysis.errors``. The caller
+    may change what it receives.
+    """
+
+    def add_steps(self, events: Sequence[Any]) -> Receipt:
+        """Store step events in any accepted spelling. Bad ones don't stop the rest."""
+
+    def add_scores(self, scores: Sequence[Any]) -> Receipt: ...
+
+    def add_records(self, records: Sequence[Record]) -> None:
+        """Store records that are already decoded, from a file or an export."""
+
+    def find_tasks(
+        self,
+        selection: Selection,
+        *,
+        sort: Sort = "newest",
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> TaskPage: ...
+
+    def get_task(self, task_id: str, *, offset: int = 0, limit: int | None = None) -> Task:
+        """The task with this task id or trace id, with whole steps: all of them by default."""
+
+    def get_outline(self, task_id: str) -> Task:
+        """The same at once for a task of any size: all steps, without their payloads.
+
+        A step keeps its ids, kind, name, times, agent, model, tool, hash, policy result, tokens,
+        cost, error and terminal, and short text forms of its states, candidates and choice.
+        ``input`` and ``output`` are ``None``.
+        """
+
+    def get_step(self, task_id: str, step_id: str) -> Step:
+        """One whole step, reading only the records it was made from."""
+
+    def find_similar(self, task_id: str) -> Similar: ...
+
+    def stats(self, selection: Selection, *, group_by: GroupBy | None = None) -> Stats: ...
+
+    def export(self, selection: Selection) -> Iterator[Record]:
+        """The source records of the selected tasks; with no selection, all that are stored."""
+
+    def status(self) -> Status: ...

@@ -1,0 +1,59 @@
+"""The contents of ``steptrace.toml``. The field docstrings are the settings reference."""
+
+from datetime import date
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, NonNegativeFloat, field_validator
+
+from steptrace_analysis.findings.thresholds import Thresholds
+from steptrace_analysis.section import Section
+
+
+class ToolSettings(Section):
+    side_effect: bool | None = None
+    """Whether the tool changes the world, for senders that don't say."""
+    returned_errors: bool = True
+    """Whether a result that looks like an error counts as a failure."""
+    error_pattern: str | None = None
+    """A regular expression that replaces the built-in rule. Its first group is the code."""
+
+
+class Price(Section):
+    """US dollars per million tokens."""
+
+    model: str
+    """A model's name, in any letter case; `*` matches any text."""
+    input: NonNegativeFloat
+    """The price of input that is neither read from nor written to a cache."""
+    output: NonNegativeFloat
+    """The price of output, reasoning included."""
+    cached_input: NonNegativeFloat | None = None
+    """The price of cache reads; `input` by default."""
+    cache_write: NonNegativeFloat | None = None
+    """The price of cache writes; `input` by default."""
+    provider: str | None = None
+    """Limits the price to one provider's calls."""
+    since: date | None = None
+    """The first day (UTC) on which the price holds."""
+
+
+class Settings(Section):
+    timezone: str = "UTC"
+    """The IANA time zone of all days, weeks, labels and dates typed without a zone."""
+    escalated_is_success: bool = False
+    """Whether a task that is handed to a person counts as a success."""
+    tools: dict[str, ToolSettings] = Field(default_factory=dict)
+    """Facts about tools, by name."""
+    prices: list[Price] = Field(default_factory=list)
+    """Prices that add to the built-in list, or replace its entries."""
+    findings: Thresholds = Field(default_factory=Thresholds)
+    """When each finding fires."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is no time zone; use a name like Asia/Shanghai") from None
+        return name

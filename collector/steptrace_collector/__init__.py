@@ -1,0 +1,1 @@
+"""Bytes in, tasks out: step events, OTLP, files, and the ingest pipeline."""

@@ -1,0 +1,1 @@
+"""Re-run a recorded task against mocked tools and models."""
