@@ -1,0 +1,43 @@
+"""The ASGI application: the dashboard's pages beside the routes that it is given."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import streamlit as st
+from starlette.middleware import Middleware
+from starlette.routing import BaseRoute
+from streamlit.web.bootstrap import load_config_options
+
+from steptrace_dashboard.host import Host
+from steptrace_dashboard.theme import streamlit_theme
+
+_OPTIONS = {
+    "browser.gatherUsageStats": False,
+    "client.showErrorDetails": "none",
+    "client.showErrorLinks": False,
+    "client.toolbarMode": "viewer",
+    "global.developmentMode": False,
+    "logger.level": "warning",
+    # A full collection after every click would pause ingest, which shares the process.
+    "runner.postScriptGC": False,
+    "server.fileWatcherType": "none",
+    "server.headless": True,
+}
+
+
+def create_app(
+    host: Host,
+    *,
+    routes: Sequence[BaseRoute] = (),
+    middleware: Sequence[Middleware] = (),
+    lifespan: Callable[[st.App], AbstractAsyncContextManager[dict[str, Any] | None]] | None = None,
+) -> st.App:
+    """Build the application. Streamlit's options are global, so a process has only one."""
+
+    def run_page() -> None:
+        st.text(host.url)
+
+    app = st.App(run_page, routes=routes, middleware=middleware, lifespan=lifespan)
+    load_config_options(_OPTIONS | streamlit_theme())
+    return app
