@@ -1,0 +1,29 @@
+"""The normal form of a message. A field that is not known, or is empty, is absent."""
+
+from typing import Any, Required
+
+from typing_extensions import TypedDict
+
+
+class ToolCall(TypedDict, total=False):
+    id: str
+    name: Required[str]
+    arguments: Any
+    """Parsed. It stays text only when the model wrote something that is not JSON."""
+
+
+class Message(TypedDict, total=False):
+    role: Required[str]
+    """``system``, ``user``, ``assistant`` or ``tool``. Any other role is kept as it came."""
+    content: str
+    """The text. On a ``tool`` message it is the one result, as JSON if it was structured."""
+    reasoning: str
+    tool_calls: list[ToolCall]
+    tool_call_id: str
+    name: str
+    """The speaker or, on a ``tool`` message, the tool."""
+    is_error: bool
+    """The sender flagged this tool result as an error."""
+    finish_reason: str
+    other_parts: list[Any]
+    """Images, files, signed reasoning and the like, exactly as they came."""
