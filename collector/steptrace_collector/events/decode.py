@@ -1,0 +1,89 @@
+"""Batches of step events and scores: the good ones become records, the others rejections."""
+
+import codecs
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.jsontext import clean, dumps, loads
+from steptrace_analysis.records import Decoded, Record
+from steptrace_collector.events.errors import FieldError, quoted
+from steptrace_collector.events.identity import Occurrences
+from steptrace_collector.events.notation import PLAIN, Notation
+from steptrace_collector.events.scores import score_record
+from steptrace_collector.events.steps import step_record
+from steptrace_collector.limits import MAX_DEPTH
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """Holds the place of an item that could not be parsed, so that the others keep theirs."""
+
+    reason: str
+
+
+def decode_steps(events: Sequence[Any], *, notation: Notation = PLAIN) -> Decoded:
+    """The records share nothing with ``events``."""
+    occurrences = Occurrences()
+    return _decode(events, lambda event: step_record(event, notation, occurrences))
+
+
+def decode_scores(scores: Sequence[Any], *, notation: Notation = PLAIN) -> Decoded:
+    return _decode(scores, lambda score: score_record(score, notation))
+
+
+def split_body(body: bytes) -> list[Any]:
+    """The items of a request that is one object, an array or JSON Lines."""
+    encoding = json.detect_encoding(body)
+    if encoding.startswith(("utf-16", "utf-32")):
+        body = body.decode(encoding, "replace").encode()
+    body = body.removeprefix(codecs.BOM_UTF8)
+    whole = _parse(body)
+    if not isinstance(whole, Unreadable):
+        return whole if isinstance(whole, list) else [whole]
+    lines = [line for line in body.splitlines() if line.strip()]
+    items = [_parse(line) for line in lines]
+    # Indented objects are the inside of one broken document, not lines of their own.
+    if any(
+        isinstance(item, dict) and line[:1] == b"{" for line, item in zip(lines, items, strict=True)
+    ):
+        return items
+    cause = whole.reason if lines else "the body is empty"
+    raise BadInputError(f"{cause}; send one JSON object, an array of them, or one on each line")
+
+
+def _parse(text: bytes) -> Any:
+    try:
+        return loads(text)
+    except UnicodeDecodeError as error:
+        return Unreadable(f"not UTF-8 (byte {error.start}): encode the JSON as UTF-8")
+    except ValueError as error:
+        return Unreadable(f"not valid JSON ({error}): {quoted(text[:80].decode(errors='replace'))}")
+
+
+def _decode(items: Sequence[Any], read: Callable[[dict[str, Any]], Record]) -> Decoded:
+    decoded = Decoded()
+    for position, item in enumerate(items):
+        try:
+            decoded.records.append(read(_clean_copy(item)))
+        except FieldError as error:
+            decoded.rejected.append({"position": position, "reason": str(error)})
+        except RecursionError:
+            reason = f"it is nested too deeply: send at most {MAX_DEPTH} levels"
+            decoded.rejected.append({"position": position, "reason": reason})
+    return decoded
+
+
+def _clean_copy(item: Any) -> dict[str, Any]:
+    if isinstance(item, Unreadable):
+        raise FieldError(item.reason)
+    if not isinstance(item, dict):
+        raise FieldError(f"{quoted(item)} is not an object: send a JSON object with a task_id")
+    try:
+        copy: dict[str, Any] = loads(dumps(item))
+        # Only NaN, half emoji and objects from a Python caller come back changed.
+        return copy if copy == item else dict(loads(dumps(clean(item))))
+    except (TypeError, ValueError) as error:
+        raise FieldError(f"it holds a value that is not JSON ({error})") from None

@@ -1,0 +1,1 @@
+"""Files in and out: importers for each format, and the export archive."""
