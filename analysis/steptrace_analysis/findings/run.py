@@ -1,0 +1,97 @@
+"""What every finding reads, what each returns, and the tests that several share."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from steptrace.event import Step, has_failed
+from steptrace.hashing import args_hash
+from steptrace_analysis.findings.thresholds import Thresholds
+from steptrace_analysis.findings.waste import Spending
+
+CallKey = tuple[str, str]
+
+_IDEMPOTENCY = re.compile(r"idempoten|dedup|^client_?(request_?)?token$", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class Hit:
+    """A finding before its waste is priced."""
+
+    message: str
+    steps: list[Step]
+    """The one to look at first comes first."""
+    wasted: list[Step] = field(default_factory=list)
+    """The steps that a sound run would not have taken."""
+    shares: list[tuple[Step, float]] = field(default_factory=list)
+    """Steps that were needed, each with the part of its cost that was not."""
+
+
+class Run:
+    """A task's steps, with the selections that findings start from."""
+
+    def __init__(self, steps: Sequence[Step], outcome: str, thresholds: Thresholds) -> None:
+        self.steps = steps
+        self.outcome = outcome
+        self.thresholds = thresholds
+        ignored = thresholds.ignore_tools
+        self.calls = [s for s in steps if "tool_name" in s and s["tool_name"] not in ignored]
+        self.failures = [call for call in self.calls if has_failed(call)]
+        self.writes = [call for call in self.calls if call.get("side_effect")]
+
+    @cached_property
+    def spending(self) -> Spending:
+        return Spending(self.steps)
+
+
+def call_key(call: Step) -> CallKey | None:
+    """What equal calls have in common, or ``None`` when the arguments were not recorded."""
+    if "tool_args_hash" in call:
+        return call["tool_name"], call["tool_args_hash"]
+    if "tool_args" in call:
+        return call["tool_name"], args_hash(call["tool_args"])
+    return None
+
+
+def has_answer(call: Step) -> bool:
+    return "tool_result" in call or "tool_receipt" in call
+
+
+def answer(call: Step) -> tuple[Any, ...]:
+    """All that came back from a call, to compare with another's."""
+    return (
+        call.get("tool_result"),
+        call.get("tool_receipt"),
+        call.get("error_code"),
+        call.get("error_message"),
+    )
+
+
+def was_held(call: Step) -> bool:
+    """Whether policy stood against the call, and nothing shows that it ran all the same."""
+    verdict = call.get("policy_result")
+    stopped = verdict == "deny" or (verdict == "ask_human" and not is_approved(call))
+    return stopped and (has_failed(call) or not has_answer(call))
+
+
+def is_approved(step: Step) -> bool:
+    """An unfamiliar answer counts as approval, so that a bypass is never claimed on a guess."""
+    if "approval_result" not in step:
+        return "approved_by" in step
+    return not step["approval_result"].lower().startswith(_NOT_APPROVED)
+
+
+_NOT_APPROVED = (
+    *("den", "reject", "refus", "declin", "block", "no", "false", "cancel"),
+    *("pending", "wait", "time", "expire", "拒绝", "驳回", "待"),
+)
+
+
+def idempotency_names(call: Step) -> list[str]:
+    """The arguments by which the receiver can tell a repeated write from a new one."""
+    arguments = call.get("tool_args")
+    if not isinstance(arguments, dict):
+        return []
+    return [name for name, value in arguments.items() if value and _IDEMPOTENCY.search(name)]

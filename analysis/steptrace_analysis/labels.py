@@ -1,0 +1,43 @@
+"""Short texts for a step, its error and its state, the same wherever they are shown."""
+
+from typing import Any
+
+from steptrace.event import Step
+from steptrace_analysis.formats import one_line
+from steptrace_analysis.jsontext import as_text
+
+_STATE_NAMES = ("phase", "state", "status", "stage", "node", "name")
+
+
+def step_label(step: Step) -> str:
+    """What the step did: its tool, its choice, its model or its name."""
+    if "tool_name" in step:
+        return step["tool_name"]
+    if "selected" in step:
+        return one_line(as_text(step["selected"]), 60)
+    model = step.get("model") or step.get("request_model")
+    return (step.get("kind") == "model" and model) or step.get("name") or step.get("kind", "step")
+
+
+def error_text(step: Step, limit: int = 100) -> str:
+    """A failed step's code and the start of its message, with neither said twice."""
+    code = one_line(step.get("error_code") or step.get("error_type") or "", limit)
+    message = one_line(step.get("error_message", ""), limit).rstrip(".。")
+    if code.lower() in message.lower():
+        return message or "no error text"
+    return code if message in code else f"{code}: {message}"
+
+
+def state_text(state: Any) -> str:
+    """A state by its name when it has one, such as ``drafted`` for ``{"phase": "drafted", …}``."""
+    if isinstance(state, dict):
+        names = (state[key] for key in _STATE_NAMES if isinstance(state.get(key), str))
+        state = next(names, without_budget(state))
+    return one_line(as_text(state), 60)
+
+
+def without_budget(state: Any) -> Any:
+    """A budget that is kept in the state runs down whether or not the task advances."""
+    if isinstance(state, dict) and "budget" in state:
+        return {key: value for key, value in state.items() if key != "budget"}
+    return state
