@@ -1,0 +1,64 @@
+"""What a replay reports. Everything here is plain JSON."""
+
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from steptrace_analysis.jsondiff import Change
+from steptrace_analysis.task import Outcome
+
+Verdict = Literal["identical", "diverged", "error"]
+Effect = Literal["better", "worse", "same", "inconclusive"]
+MissType = Literal["unrecorded_call", "used_up", "no_answer"]
+"""A call that the recording cannot answer: never made, made less often, or its answer not kept."""
+DivergenceType = (
+    MissType | Literal["unused_call", "order", "decision", "state", "outcome", "output", "crash"]
+)
+
+
+class Divergence(TypedDict):
+    type: DivergenceType
+    message: str
+    """One plain sentence. It quotes the agent's own text, so show it literally."""
+    step_id: str | None
+    """The step in the replayed run, if it has one."""
+    recorded_step_id: str | None
+    """The step in the original: the counterpart, or for a miss the nearest recorded call."""
+    step_number: int | None
+    """That step's place among the original's counted steps, from 1."""
+    name: str | None
+    """The tool, model function or observation concerned."""
+    changes: list[Change]
+    """The differing arguments or fields: ``before`` as recorded, ``after`` as replayed."""
+
+
+class ReplayResult(TypedDict):
+    task_id: str
+    replay_task_id: str | None
+    """The new task that holds the replayed run; ``None`` when the agent never started."""
+    agent: str
+    verdict: Verdict
+    effect: Effect | None
+    """``None`` when the verdict is ``error``."""
+    summary: str
+    """For people, such as ``better: retry storm gone``; for ``error``, the cause and the fix."""
+    first_divergence: Divergence | None
+    divergences: list[Divergence]
+    """In the order of the original's steps."""
+    stopped_on_miss: bool
+    outcome_before: Outcome
+    outcome_after: Outcome | None
+    """``None`` when the replay was stopped, or could not run."""
+    findings_gone: list[str]
+    """Finding types."""
+    findings_new: list[str]
+    printed: str
+    """The end of what the agent wrote to stdout and stderr, with its traceback if it raised."""
+
+
+class Readiness(TypedDict):
+    """Whether a task can be replayed, known before running anything."""
+
+    replayable: bool
+    lacks: list[str]
+    """What the recording is missing, a sentence each. A replayable task may lack some answers."""
