@@ -1,5 +1,6 @@
 """The contents of ``steptrace.toml``. The field docstrings are the settings reference."""
 
+import re
 from datetime import date
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -16,6 +17,15 @@ class ToolSettings(Section):
     """Whether a result that looks like an error counts as a failure."""
     error_pattern: str | None = None
     """A regular expression that replaces the built-in rule. Its first group is the code."""
+
+    @field_validator("error_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        return pattern
 
 
 class Price(Section):

@@ -87,7 +87,7 @@ class TaskSummary(Counters):
     title: str | None
     """The start of the task's input, as one line."""
     tool_path: list[str]
-    """The tools called, in order."""
+    """The tools called, in order: the first 200."""
     error_tool: str | None
     """The tool of the last step that failed."""
     error_code: str | None

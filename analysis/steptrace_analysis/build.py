@@ -1,0 +1,74 @@
+"""A task as a function of its set of events and scores."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from steptrace.event import Step
+from steptrace.times import from_iso, now_iso
+from steptrace_analysis.enrich import enrich
+from steptrace_analysis.merge import in_order, mark_derived, merge_events
+from steptrace_analysis.outcomes import SILENCE
+from steptrace_analysis.settings import Settings
+from steptrace_analysis.summary import summarise, task_input, task_output
+from steptrace_analysis.task import Score, Task, TaskSummary
+
+_DEFAULTS = Settings()
+
+
+def build_task(
+    task_id: str,
+    events: Iterable[Step],
+    scores: Sequence[Score] = (),
+    settings: Settings = _DEFAULTS,
+) -> Task:
+    """The task as it stands straight after these events, of which there is at least one."""
+    steps = merge_events(events)
+    received_at = now_iso()
+    for step in steps:
+        default_start(step, received_at)
+    return task_from_steps(task_id, steps, scores, settings)
+
+
+def default_start(step: Step, received_at: str) -> None:
+    if "started_at" not in step:
+        step["started_at"] = received_at
+        mark_derived(step, "started_at")
+
+
+def task_from_steps(
+    task_id: str,
+    steps: list[Step],
+    scores: Sequence[Score],
+    settings: Settings,
+    notes: Sequence[str] = (),
+) -> Task:
+    """Takes over merged steps that each have a kind and a start time."""
+    steps = in_order(steps)
+    for step in steps:
+        enrich(step, settings)
+    scores = sorted(scores, key=lambda score: (score.get("created_at", "~"), score["score_id"]))
+    summary = summarise(task_id, steps, scores, settings)
+    return Task(
+        **summary,
+        input=task_input(steps),
+        output=task_output(steps),
+        diagnosis={"sentence": "", "step_id": None},
+        findings=[],
+        scores=scores,
+        notes=list(notes),
+        steps=steps,
+        next_offset=None,
+    )
+
+
+def fall_silent(task: TaskSummary) -> None:
+    """Turn a running task into what it is once nothing more has come for too long."""
+    if task["outcome"] != "running":
+        return
+    task["outcome"] = "abandoned" if task["incomplete"] else "unreported"
+    if task["incomplete"] and task["success"] is None:
+        task["success"], task["success_basis"] = False, "inferred"
+
+
+def is_silent(task: TaskSummary, now: datetime) -> bool:
+    return from_iso(task["last_event_at"]) < now - SILENCE

@@ -1,0 +1,58 @@
+"""Which steps are model calls and tool calls, and what they add up to."""
+
+import math
+from collections.abc import Iterable
+
+from steptrace.event import COUNTED_KINDS, TOKEN_FIELDS, Step, has_failed
+from steptrace_analysis.task import Counters
+
+_MODEL_SIGNS = frozenset({"model", "request_model", *TOKEN_FIELDS})
+
+
+def is_counted(step: Step) -> bool:
+    return step["kind"] in COUNTED_KINDS
+
+
+def is_model_call(step: Step) -> bool:
+    """One event may be a decision, a model call and a tool call at once."""
+    kind = step["kind"]
+    return kind == "model" or (kind in COUNTED_KINDS and not _MODEL_SIGNS.isdisjoint(step))
+
+
+def is_tool_call(step: Step) -> bool:
+    """An approval or a handoff may name a tool, but doesn't call it."""
+    kind = step["kind"]
+    return kind == "tool" or ("tool_name" in step and kind in ("decision", "model"))
+
+
+def has_usage(step: Step) -> bool:
+    return "input_tokens" in step or "output_tokens" in step
+
+
+def known_cost(costs: Iterable[float | None]) -> float | None:
+    """The sum of the costs that are known, or ``None`` if none is."""
+    known = [cost for cost in costs if cost is not None]
+    return round(math.fsum(known), 12) if known else None
+
+
+def count_calls(steps: list[Step]) -> Counters:
+    models = [step for step in steps if is_model_call(step)]
+    tools = [step for step in steps if is_tool_call(step)]
+    return Counters(
+        model_calls=len(models),
+        tool_calls=len(tools),
+        tool_failures=sum(map(has_failed, tools)),
+        input_tokens=_total([step.get("input_tokens") for step in models]),
+        cached_input_tokens=_total([step.get("cached_input_tokens") for step in models]),
+        cache_write_tokens=_total([step.get("cache_write_tokens") for step in models]),
+        output_tokens=_total([step.get("output_tokens") for step in models]),
+        reasoning_tokens=_total([step.get("reasoning_tokens") for step in models]),
+        cost_usd=known_cost(step.get("cost_usd") for step in steps if is_counted(step)),
+        unpriced_calls=sum("cost_usd" not in step for step in models),
+        calls_without_usage=sum(not has_usage(step) for step in models),
+    )
+
+
+def _total(counts: list[int | None]) -> int | None:
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None

@@ -1,0 +1,122 @@
+"""How a task ended, and whether that was a success."""
+
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from steptrace.event import Step
+from steptrace_analysis.merge import ended_at, is_timed, order_times
+from steptrace_analysis.task import Outcome, Score
+
+SILENCE = timedelta(minutes=30)
+"""A task without a terminal stops being ``running`` this long after its last event."""
+
+TERMINALS: tuple[Outcome, ...] = (
+    "completed",
+    "failed",
+    "budget_exhausted",
+    "awaiting_approval",
+    "escalated",
+    "unknown",
+)
+
+# The first pattern that is found wins, so `not_completed` and `approval_rejected` are failures.
+_NEAREST: tuple[tuple[Outcome, str], ...] = (
+    ("budget_exhausted", r"budget|exhaust|\b(max|limit|quota)|too many|out of|预算|超限|上限"),
+    ("escalated", r"escalat|hand ?(ed )?(off|over)|transfer(red)? to|转人工|转交|升级"),
+    (
+        "failed",
+        r"fail|error|reject|den(y|ied)|abort|cancel|crash|time(d )?out|exception|refus|block"
+        r"|retryable|\b(not|in|un) ?(complet|succe|finish|resolv|done|ok)"
+        r"|失败|错误|拒绝|取消|超时|未完成|未成功",
+    ),
+    ("awaiting_approval", r"wait|pending|paus|(needs?|requires?|ask) |suspend|等待|待审"),
+    ("escalated", r"human|人工"),
+    ("completed", r"complet|succe|finish|resolv|\b(done|ok|end|stop|final|pass)|完成|成功"),
+)
+_VERDICT_WORDS = {
+    **dict.fromkeys(("true", "yes", "pass", "passed", "success", "correct", "成功"), True),
+    **dict.fromkeys(("false", "no", "fail", "failed", "failure", "incorrect", "失败"), False),
+}
+
+
+class Ending(NamedTuple):
+    outcome: Outcome
+    inferred: bool
+    reason: str | None
+    incomplete: bool
+
+
+def nearest_outcome(terminal: str) -> Outcome:
+    """Map a sender's own word for an ending. One that resembles nothing is ``unknown``."""
+    words = re.sub(r"[\s_-]+", " ", terminal.strip().lower())
+    for outcome in TERMINALS:
+        if words == outcome.replace("_", " "):
+            return outcome
+    return next((outcome for outcome, sign in _NEAREST if re.search(sign, words)), "unknown")
+
+
+def ending(steps: list[Step]) -> Ending:
+    """The last terminal, by when its step ended: a task's own step starts first."""
+    openers = [step for step in steps if _is_left_open(step)]
+    terminals = [step for step in steps if "terminal" in step]
+    declared_in = {step.get("trace_id") for step in terminals if not _is_inferred(step)}
+    terminals = [
+        s for s in terminals if not _is_inferred(s) or s.get("trace_id") not in declared_in
+    ]
+    if not terminals:
+        return Ending("running", False, None, bool(openers) or _has_orphans(steps))
+    times = order_times(steps) if openers or len(terminals) > 1 else {}
+
+    def end(step: Step) -> str:
+        return ended_at(step) if is_timed(step) else times.get(step["step_id"], "")
+
+    last = max(
+        terminals,
+        key=lambda s: (end(s), s.get("seq", 0), s["terminal"] != "awaiting_approval", s["step_id"]),
+    )
+    return Ending(
+        outcome=nearest_outcome(last["terminal"]),
+        inferred=_is_inferred(last),
+        reason=last.get("terminal_reason"),
+        incomplete=any(is_timed(step) and step["started_at"] > end(last) for step in openers),
+    )
+
+
+def verdict(steps: list[Step], scores: Sequence[Score]) -> bool | None:
+    """The latest explicit verdict. A score is later than any step that has no time."""
+    verdicts = [
+        (ended_at(step) if is_timed(step) else "", 0, index, step["success"])
+        for index, step in enumerate(steps)
+        if "success" in step
+    ]
+    for index, score in enumerate(scores):
+        if score["name"].lower() == "success" and (value := _truth(score["value"])) is not None:
+            verdicts.append((score.get("created_at", "~"), 1, index, value))
+    return max(verdicts)[-1] if verdicts else None
+
+
+def default_success(outcome: Outcome, *, escalated_is_success: bool = False) -> bool | None:
+    """Success without a verdict. Anything unfinished for good is a failure."""
+    if outcome in ("running", "unreported", "awaiting_approval"):
+        return None
+    return outcome == "completed" or (outcome == "escalated" and escalated_is_success)
+
+
+def _truth(value: bool | float | str) -> bool | None:
+    return _VERDICT_WORDS.get(value.strip().lower()) if isinstance(value, str) else value >= 0.5
+
+
+def _is_inferred(step: Step) -> bool:
+    return "terminal" in step.get("derived", ())
+
+
+def _is_left_open(step: Step) -> bool:
+    declared = step["kind"] == "task" and "kind" not in step.get("derived", ())
+    return declared and "terminal" not in step
+
+
+def _has_orphans(steps: list[Step]) -> bool:
+    ids = {step["step_id"] for step in steps}
+    return any("parent_id" in step and step["parent_id"] not in ids for step in steps)

@@ -1,0 +1,128 @@
+"""The one-row summary of a task's ordered steps."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from steptrace.event import Step, has_failed
+from steptrace.times import from_iso
+from steptrace_analysis.calls import count_calls, is_counted, is_model_call, is_tool_call
+from steptrace_analysis.formats import one_line
+from steptrace_analysis.jsontext import as_text
+from steptrace_analysis.merge import ended_at, is_timed
+from steptrace_analysis.outcomes import Ending, default_success, ending, verdict
+from steptrace_analysis.settings import Settings
+from steptrace_analysis.task import Score, TaskSummary
+
+PRODUCTION = "production"
+_TOOL_PATH_LIMIT = 200
+
+
+def summarise(
+    task_id: str, steps: list[Step], scores: Sequence[Score], settings: Settings
+) -> TaskSummary:
+    end = ending(steps)
+    judged = verdict(steps, scores)
+    assumed = default_success(end.outcome, escalated_is_success=settings.escalated_is_success)
+    timed = [step for step in steps if is_timed(step)]
+    ends = {step["step_id"]: ended_at(step) for step in steps}
+    started_at = min(step["started_at"] for step in timed or steps)
+    counted = [step for step in steps if is_counted(step)]
+    tools = [step for step in counted if is_tool_call(step)]
+    last_failure = next((step for step in reversed(counted) if has_failed(step)), None)
+    context = _context(steps)
+    given = task_input(steps)
+    return TaskSummary(
+        task_id=task_id,
+        trace_ids=sorted({step["trace_id"] for step in steps if "trace_id" in step}),
+        started_at=started_at,
+        last_event_at=max(ends.values()),
+        timed=bool(timed),
+        latency_ms=(
+            _elapsed_ms(started_at, max(ends[step["step_id"]] for step in timed))
+            if timed
+            else _latency_without_times(steps)
+        ),
+        outcome=end.outcome,
+        outcome_inferred=end.inferred,
+        terminal_reason=end.reason,
+        success=assumed if judged is None else judged,
+        success_basis=_basis(end, judged, assumed),
+        incomplete=end.incomplete,
+        step_count=len(counted),
+        project=context.get("project"),
+        goal=context.get("goal"),
+        agent_id=context.get("agent_id"),
+        version=context.get("version"),
+        model=next(filter(None, map(model_name, filter(is_model_call, counted))), None),
+        policy_version=context.get("policy_version"),
+        user_id=context.get("user_id"),
+        conversation_id=context.get("conversation_id"),
+        case_id=context.get("case_id"),
+        origin=_origin(steps),
+        replay_of=context.get("replay_of"),
+        title=None if given is None else one_line(as_text(given)),
+        tool_path=[step.get("tool_name", "") for step in tools[:_TOOL_PATH_LIMIT]],
+        error_tool=last_failure.get("tool_name") if last_failure else None,
+        error_code=error_label(last_failure) if last_failure else None,
+        finding_types=[],
+        **count_calls(counted),
+    )
+
+
+def task_input(steps: list[Step]) -> Any:
+    return next((step["input"] for step in _own_steps(steps) if "input" in step), None)
+
+
+def task_output(steps: list[Step]) -> Any:
+    return next((step["output"] for step in _own_steps(steps[::-1]) if "output" in step), None)
+
+
+def _own_steps(steps: list[Step]) -> list[Step]:
+    """The steps that stand for the whole task, the SDK's before the root of its host's trace."""
+    own = [step for step in steps if step["kind"] == "task"]
+    return sorted(own, key=lambda step: "terminal" in step.get("derived", ()))
+
+
+def model_name(step: Step) -> str | None:
+    return step.get("model") or step.get("request_model")
+
+
+def error_label(step: Step) -> str | None:
+    return step.get("error_code") or step.get("error_type")
+
+
+def _context(steps: list[Step]) -> dict[str, Any]:
+    """Each field as the task's own step gives it, or else as the first step that has it does."""
+    context: dict[str, Any] = {}
+    for step in reversed(_own_steps(steps) + steps):
+        context.update(step)
+    return context
+
+
+def _origin(steps: list[Step]) -> str:
+    """One replayed or test step is enough to keep a task out of production figures."""
+    for step in steps:
+        if step.get("origin", PRODUCTION) != PRODUCTION:
+            return step["origin"]
+    return "replay" if any("replay_of" in step for step in steps) else PRODUCTION
+
+
+def _basis(
+    end: Ending, judged: bool | None, assumed: bool | None
+) -> Literal["judged", "declared", "inferred"] | None:
+    if judged is not None:
+        return "judged"
+    if assumed is None:
+        return None
+    return "inferred" if end.inferred else "declared"
+
+
+def _elapsed_ms(start: str, end: str) -> float:
+    return round((from_iso(end) - from_iso(start)).total_seconds() * 1000, 3)
+
+
+def _latency_without_times(steps: list[Step]) -> float | None:
+    """The task's own figure, or else its top-level steps taken one after another."""
+    top = [step for step in steps if "latency_ms" in step and "parent_id" not in step]
+    own = [step for step in top if step["kind"] == "task"]
+    return sum(step["latency_ms"] for step in own or top) if top else None
