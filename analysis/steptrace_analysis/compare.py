@@ -1,12 +1,14 @@
 """Two tasks side by side, aligned by step."""
 
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
+from difflib import Match, SequenceMatcher
+from itertools import takewhile
 from typing import Any, Literal, cast
 
 from typing_extensions import TypedDict
 
-from steptrace.event import COUNTED_KINDS, Step, has_failed
+from steptrace.event import Step, has_failed
+from steptrace_analysis.calls import is_counted
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsondiff import Change, diff_values
 from steptrace_analysis.jsontext import as_text, parse_if_json
@@ -71,10 +73,10 @@ _WINDOW = 120
 def compare_tasks(a: Task, b: Task) -> Comparison:
     """Needs whole steps. Outlines compare too, but by their hashes and errors only."""
     same_input = _same_input(a, b)
-    left, right = ([s for s in t["steps"] if s["kind"] in COUNTED_KINDS] for t in (a, b))
+    left, right = ([s for s in t["steps"] if is_counted(s)] for t in (a, b))
     rows = [_row(left, right, i, j, same_input) for i, j in _align(_actions(left), _actions(right))]
     first = next((index for index, row in enumerate(rows) if row["diverges"]), None)
-    difference = _describe(rows[first]) if first is not None else _other_ending(a, b, same_input)
+    difference = _describe(rows[first:]) if first is not None else _other_ending(a, b, same_input)
     if difference is None and any(row["status"] == "changed" for row in rows):
         agreement = "The tasks take the same steps to the same outcome, on different data."
     else:
@@ -128,6 +130,11 @@ def _align(left: list[str], right: list[str]) -> Iterator[tuple[int | None, int 
             continue
         window = left[i : i + _WINDOW], right[j : j + _WINDOW]
         blocks = SequenceMatcher(None, *window, autojunk=False).get_matching_blocks()
+        if not blocks[0].size and len(left) - i != len(right) - j:
+            # Nothing matches nearby, so the task with more steps to go has the extra ones.
+            surplus = (len(left) - i) - (len(right) - j)
+            skip = min(abs(surplus), _WINDOW)
+            blocks = [Match(skip, 0, 0) if surplus > 0 else Match(0, skip, 0)]
         # The later half of a full window is left for the next, which sees what follows it.
         kept = [block for block in blocks if max(block.a, block.b) <= _WINDOW // 2] or blocks[:1]
         base_i, base_j = i, j
@@ -213,12 +220,12 @@ def _shorten(change: Change) -> Change:
     return cast(Change, short)
 
 
-def _describe(row: Row) -> str:
+def _describe(rows: list[Row]) -> str:
+    """The rows start at the first divergence."""
+    row = rows[0]
     a, b = row["a"], row["b"]
     if a is None or b is None:
-        name, side = ("A", a) if a else ("B", b)
-        assert side is not None
-        return f"The tasks diverge at step {side['number']}: only {name} has {side['label']}."
+        return _describe_fork(list(takewhile(lambda row: not (row["a"] and row["b"]), rows)))
     start = f"The tasks diverge at step {a['number']}, {a['label']}"
     if a["error"] != b["error"]:
         did = [f"fails ({side['error']})" if side["error"] else "works" for side in (a, b)]
@@ -229,6 +236,19 @@ def _describe(row: Row) -> str:
         for key in ("before", "after")
     ]
     return f"{start}: {change['path']} is {was[0]} in A and {was[1]} in B."
+
+
+def _describe_fork(rows: list[Row]) -> str:
+    only_a, only_b = [r["a"] for r in rows if r["a"]], [r["b"] for r in rows if r["b"]]
+    start = f"The tasks diverge at step {(only_a or only_b)[0]['number']}"
+    if only_a and only_b:
+        return f"{start}: A has {_next_action(only_a)} where B has {_next_action(only_b)}."
+    return f"{start}: only {'A' if only_a else 'B'} has {_next_action(only_a or only_b)}."
+
+
+def _next_action(sides: list[Side]) -> str:
+    """A model call is known by the action that it asks for."""
+    return next((side["label"] for side in sides[:2] if side["kind"] != "model"), "a model turn")
 
 
 def _other_ending(a: Task, b: Task, same_input: bool) -> str | None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from steptrace.event import COUNTED_KINDS, Step, has_failed
+from steptrace.event import Step, has_failed
+from steptrace_analysis.calls import is_counted
 from steptrace_analysis.formats import count, one_line
 from steptrace_analysis.labels import error_text, step_label
 from steptrace_analysis.task import Diagnosis, Finding, TaskSummary
@@ -27,7 +28,7 @@ _SENTENCE_STARTS = ("The ", "A ", "Agents ")
 
 def diagnose(summary: TaskSummary, steps: Sequence[Step], findings: Sequence[Finding]) -> Diagnosis:
     """Reads no payload, so the steps of an outline give the same answer as whole ones."""
-    counted = [step for step in steps if step.get("kind") in COUNTED_KINDS]
+    counted = [step for step in steps if is_counted(step)]
     went_well = summary["outcome"] == "completed" and summary["success"] is not False
     finding = _from_finding(findings[0], steps) if findings else None
     if went_well:
@@ -83,7 +84,7 @@ def _join(cause: Cause, event: Cause | None, finding: Finding, counted: list[Ste
     if event is None or event[1]["step_id"] in finding["step_ids"]:
         return cause
     step = event[1]
-    is_final = step["kind"] not in COUNTED_KINDS or step is counted[-1]
+    is_final = not is_counted(step) or step is counted[-1]
     if is_final and has_failed(step) and step.get("tool_name", "") != cause[1].get("tool_name"):
         return f"{cause[0]}; then {event[0]}", cause[1]
     return cause
@@ -93,9 +94,7 @@ def _from_events(summary: TaskSummary, steps: Sequence[Step], counted: list[Step
     if summary["outcome"] == "awaiting_approval" and (question := _stop(counted, "ask_human")):
         return question
     failure, denial = _last_failure(counted), _stop(counted, "deny")
-    crash = next(
-        (s for s in reversed(steps) if has_failed(s) and s["kind"] not in COUNTED_KINDS), None
-    )
+    crash = next((s for s in reversed(steps) if has_failed(s) and not is_counted(s)), None)
     if crash is not None and summary["outcome"] == "failed":
         if failure is None:
             return f"the agent stopped on an error ({error_text(crash)})", crash

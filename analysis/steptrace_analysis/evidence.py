@@ -6,7 +6,8 @@ from typing import Any
 
 import yaml
 
-from steptrace.event import COUNTED_KINDS, Step, has_failed
+from steptrace.event import Step, has_failed
+from steptrace_analysis.calls import is_counted, is_tool_call
 from steptrace_analysis.findings.run import has_answer, was_held
 from steptrace_analysis.findings.unknown_side_effect import timed_out
 from steptrace_analysis.formats import UNKNOWN, money, one_line
@@ -21,7 +22,7 @@ _SECTIONS = ("findings", "policy", "actions", "side_effects")
 
 def evidence_card(task: Task) -> dict[str, Any]:
     """JSON values only. The task needs its whole steps, not an outline."""
-    numbered = list(enumerate((s for s in task["steps"] if s["kind"] in COUNTED_KINDS), 1))
+    numbered = list(enumerate((s for s in task["steps"] if is_counted(s)), 1))
     sections = {
         "findings": [{"type": f["type"], "message": f["message"]} for f in task["findings"]],
         "policy": [_verdict(n, s) for n, s in numbered if _is_about_policy(s)],
@@ -45,7 +46,7 @@ def evidence_card(task: Task) -> dict[str, Any]:
         "unpriced_calls": task["unpriced_calls"],
         "budget_left": _budget_left(task["steps"]),
         # With no side effect listed, this tells "none happened" from "nobody said".
-        "unclassified_calls": sum("tool_name" in s and "side_effect" not in s for _, s in numbered),
+        "unclassified_calls": sum(is_tool_call(s) and "side_effect" not in s for _, s in numbered),
     }
     for name, rows in sections.items():
         card[name] = rows[:_MAX_ROWS]

@@ -7,6 +7,7 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from steptrace.event import Step, has_failed
+from steptrace_analysis.calls import is_tool_call
 from steptrace_analysis.labels import state_text, step_label
 
 
@@ -86,6 +87,6 @@ def _state_moves(steps: Sequence[Step]) -> Iterator[Move]:
 def _tool_moves(steps: Sequence[Step]) -> Iterator[Move]:
     previous = _START
     for step in steps:
-        if "tool_name" in step:
+        if "tool_name" in step and is_tool_call(step):
             yield previous, step["tool_name"], "", step
             previous = step["tool_name"]

@@ -23,6 +23,7 @@ def error_text(step: Step, limit: int = 100) -> str:
     """A failed step's code and the start of its message, with neither said twice."""
     code = one_line(step.get("error_code") or step.get("error_type") or "", limit)
     message = one_line(step.get("error_message", ""), limit).rstrip(".。")
+    message = message.removeprefix("Error: ")
     if code.lower() in message.lower():
         return message or "no error text"
     return code if message in code else f"{code}: {message}"

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from steptrace.event import Step
+from steptrace_analysis.calls import is_counted
 from steptrace_analysis.findings.run import Hit, Run
 
 
 def find(run: Run) -> Iterator[Hit]:
     floor = run.thresholds.context_growth_min_tokens
-    calls = [step for step in run.steps if step.get("input_tokens")]
+    calls = [step for step in run.steps if step.get("input_tokens") and is_counted(step)]
     if all(call["input_tokens"] < floor for call in calls):
         return
     # A router's short prompt is no yardstick for another agent, or another model.

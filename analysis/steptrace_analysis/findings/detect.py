@@ -1,10 +1,10 @@
 """Runs every finding over a task, and prices what each one wasted."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from steptrace.event import Step
+from steptrace_analysis.calls import is_counted, known_cost
 from steptrace_analysis.findings import (
     context_growth,
     duplicate_side_effect,
@@ -45,7 +45,7 @@ def find_all(steps: Sequence[Step], outcome: str, thresholds: Thresholds) -> lis
             type=name,
             message=hit.message,
             step_ids=[step["step_id"] for step in hit.steps],
-            wasted_cost_usd=_total(_waste(run, [hit])),
+            wasted_cost_usd=known_cost(_waste(run, [hit]).values()),
         )
         for name, hits in _hits(run)
         for hit in islice(hits, _MAX_PER_TYPE)
@@ -88,9 +88,4 @@ def _waste(run: Run, hits: list[Hit]) -> dict[str, float | None]:
         for hit in hits
         for step, share in hit.shares
     }
-    return in_part | {step_id: step.get("cost_usd") for step_id, step in whole.items()}
-
-
-def _total(waste: dict[str, float | None]) -> float | None:
-    known = [usd for usd in waste.values() if usd is not None]
-    return round(math.fsum(known), 10) if known else None
+    return in_part | {id_: step.get("cost_usd") for id_, step in whole.items() if is_counted(step)}

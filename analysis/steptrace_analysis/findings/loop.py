@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from steptrace.event import COUNTED_KINDS, Step, has_failed
+from steptrace.event import Step, has_failed
 from steptrace.hashing import canonical_json
+from steptrace_analysis.calls import is_counted
 from steptrace_analysis.findings.run import CallKey, Hit, Run, answer, call_key, has_answer
 
 
@@ -42,7 +43,12 @@ def _cycles(run: Run, keys: list[CallKey | None]) -> Iterator[Hit]:
             start = end - length - period
             taken[start:end] = [True] * (end - start)
             # The same call answered differently at last: the agent was waiting, and rightly.
-            waited = end < len(calls) and keys[end] == keys[end - period]
+            waited = (
+                end < len(calls)
+                and keys[end] == keys[end - period]
+                and answer(calls[end]) != answer(calls[end - period])
+                and not has_failed(calls[end])
+            )
             cycle = calls[start:end]
             if not waited and _is_evident(cycle[:period]):
                 yield Hit(_describe(cycle, period), cycle, wasted=cycle[period:])
@@ -52,7 +58,7 @@ def _user_turns(run: Run) -> dict[str, int]:
     """A call that is made again after the user has spoken is a new request."""
     turns, turn = {}, 0
     for step in run.steps:
-        turn += step.get("kind") == "message"
+        turn += step["kind"] == "message"
         turns[step["step_id"]] = turn
     return turns
 
@@ -75,7 +81,7 @@ def _back_and_forth(run: Run) -> Iterator[Hit]:
     acting = (
         step
         for step in run.steps
-        if step.get("kind") == "message" or ("agent_id" in step and step["kind"] in COUNTED_KINDS)
+        if step["kind"] == "message" or ("agent_id" in step and is_counted(step))
     )
     seen: set[Any] = set()
     rally: list[list[Step]] = []

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from steptrace.event import Step, has_failed
+from steptrace_analysis.calls import is_tool_call
 from steptrace_analysis.findings.run import Hit, Run, call_key, has_answer, is_approved
 from steptrace_analysis.formats import one_line
 
@@ -30,7 +31,7 @@ def find(run: Run) -> Iterator[Hit]:
         if is_approved(step):
             _answer(questions, subject)
         tool = step.get("tool_name")
-        if tool is None or tool in run.thresholds.ignore_tools or step["kind"] == "approval":
+        if tool is None or tool in run.thresholds.ignore_tools or not is_tool_call(step):
             continue
         stop = denials.get(tool) or questions.get(tool)
         if stop is not None and _ran_against(step, stop):

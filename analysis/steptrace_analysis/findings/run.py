@@ -8,6 +8,7 @@ from typing import Any
 
 from steptrace.event import Step, has_failed
 from steptrace.hashing import args_hash
+from steptrace_analysis.calls import is_tool_call
 from steptrace_analysis.findings.thresholds import Thresholds
 from steptrace_analysis.findings.waste import Spending
 
@@ -37,7 +38,8 @@ class Run:
         self.outcome = outcome
         self.thresholds = thresholds
         ignored = thresholds.ignore_tools
-        self.calls = [s for s in steps if "tool_name" in s and s["tool_name"] not in ignored]
+        named = (step for step in steps if "tool_name" in step and is_tool_call(step))
+        self.calls = [call for call in named if call["tool_name"] not in ignored]
         self.failures = [call for call in self.calls if has_failed(call)]
         self.writes = [call for call in self.calls if call.get("side_effect")]
 

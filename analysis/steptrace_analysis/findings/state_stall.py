@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from steptrace.event import COUNTED_KINDS, Step, has_failed
+from steptrace.event import Step, has_failed
+from steptrace_analysis.calls import is_counted
 from steptrace_analysis.findings.run import Hit, Run, was_held
 from steptrace_analysis.labels import state_text, without_budget
 
@@ -11,7 +12,7 @@ _UNKNOWN: Any = object()
 
 
 def find(run: Run) -> Iterator[Hit]:
-    stateful = [s for s in run.steps if "state_after" in s and s["kind"] in COUNTED_KINDS]
+    stateful = [s for s in run.steps if "state_after" in s and is_counted(s)]
     streak: list[Step] = []
     state = _UNKNOWN
     for step in stateful:

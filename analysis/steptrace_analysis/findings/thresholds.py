@@ -34,9 +34,9 @@ class Thresholds(Section):
     """How many turns in a row two agents must take without doing anything new."""
     state_stall_steps: int = Field(default=3, ge=1)
     """How many successful steps in a row must leave the state unchanged."""
-    context_growth_factor: float = Field(default=4, gt=1)
+    context_growth_factor: float = Field(default=3, gt=1)
     """How many times the first call's input tokens a later call must take."""
-    context_growth_min_tokens: int = Field(default=4000, ge=0)
+    context_growth_min_tokens: int = Field(default=8000, ge=0)
     """The input tokens below which growth is not worth reporting."""
     generated_arguments: list[str] = Field(default_factory=list)
     """The names of arguments that hold ids which the agent is meant to make up."""

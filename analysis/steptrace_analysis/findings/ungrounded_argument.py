@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from steptrace.event import Step, has_failed
+from steptrace_analysis.calls import is_tool_call
 from steptrace_analysis.findings.run import Hit, Run, has_answer
 from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.labels import error_text
@@ -28,6 +29,22 @@ _MAX_BYTES_SEARCHED = 200_000_000
 
 
 def find(run: Run) -> Iterator[Hit]:
+    """An agent that guesses its way through a range of ids gets one finding for them all."""
+    guesses: dict[tuple[str, str], list[tuple[Step, str]]] = {}
+    for call, name, value in _unseen(run):
+        if _is_a_guess(run, call, value):
+            guesses.setdefault((call["tool_name"], name), []).append((call, value))
+    for (tool, name), group in guesses.items():
+        calls = list({call["step_id"]: call for call, _ in group}.values())
+        if len(group) == 1:
+            what = f"{name} “{group[0][1]}”, which appears"
+        else:
+            what = f"{len(group):,} values of {name}, starting with “{group[0][1]}”, that appear"
+        result = f", and failed ({error_text(calls[0])})" if has_failed(calls[0]) else ""
+        yield Hit(f"{tool} was given {what} in no earlier input or result{result}.", calls, calls)
+
+
+def _unseen(run: Run) -> Iterator[tuple[Step, str, str]]:
     ids = {
         call["step_id"]: found
         for call in run.calls
@@ -38,15 +55,15 @@ def find(run: Run) -> Iterator[Hit]:
     seen = _Seen()
     has_request = False
     for step in run.steps:
-        if not ids or "truncated" in step or seen.bytes_searched > _MAX_BYTES_SEARCHED:
+        if not ids or "truncated" in step:
             return
         seen.add(step, _SEEN_BEFORE)
         if step["kind"] == "message" or step.get("hook") == "observe":
             seen.add(step, ("output",))
         has_request = has_request or "input" in step or step["kind"] == "message"
-        candidates = ids.pop(step["step_id"], ())
-        if has_request and (unseen := [c for c in candidates if seen.lacks(c[1])]):
-            yield from _hit(run, step, unseen)
+        for name, value in ids.pop(step["step_id"], ()):
+            if has_request and seen.lacks(value):
+                yield step, name, value
         if _hides_content(step):
             return
         seen.add(step, _SEEN_AFTER)
@@ -54,29 +71,17 @@ def find(run: Run) -> Iterator[Hit]:
 
 def _hides_content(step: Step) -> bool:
     """After such a step, the agent may know things that the record does not."""
-    if "tool_name" in step and step["kind"] != "handoff":
+    if is_tool_call(step):
         return not (has_answer(step) or has_failed(step))
     return step["kind"] == "model" and not ("input" in step or "output" in step or has_failed(step))
 
 
-def _hit(run: Run, call: Step, unseen: list[tuple[str, str]]) -> Iterator[Hit]:
+def _is_a_guess(run: Run, call: Step, value: str) -> bool:
+    """Not so a fresh UUID that the tool accepted, or an id that code filled in for the model."""
+    if _UUID.fullmatch(value) and not has_failed(call):
+        return False
     asker = run.spending.asker(call)
-    if asker is not None and "output" in asker:
-        # What the model did not write was filled in by the agent's own code.
-        written = _fold(asker["output"])
-        unseen = [(name, value) for name, value in unseen if _fold(value) in written]
-    if not has_failed(call):
-        unseen = [(name, value) for name, value in unseen if not _UUID.fullmatch(value)]
-    if unseen:
-        name, value = unseen[0]
-        others = f" (and {len(unseen) - 1:,} more)" if len(unseen) > 1 else ""
-        result = f", and failed ({error_text(call)})" if has_failed(call) else ""
-        yield Hit(
-            f"{call['tool_name']} was given {name} “{value}”{others}, "
-            f"which appears in no earlier input or result{result}.",
-            [call],
-            wasted=[call],
-        )
+    return asker is None or "output" not in asker or _fold(value) in _fold(asker["output"])
 
 
 def _ids(value: Any, name: str, generated: list[str]) -> Iterator[tuple[str, str]]:
@@ -107,7 +112,7 @@ class _Seen:
     """All that the agent has been shown. Values become text only when an id is looked up."""
 
     def __init__(self) -> None:
-        self.bytes_searched = 0
+        self._bytes_searched = 0
         self._values: list[Any] = []
         self._text = bytearray()
         self._asked: set[str] = set()
@@ -117,11 +122,11 @@ class _Seen:
 
     def lacks(self, value: str) -> bool:
         """True at most once for an id, so that it is reported where it first appears."""
-        if value in self._asked:
+        if value in self._asked or self._bytes_searched > _MAX_BYTES_SEARCHED:
             return False
         self._asked.add(value)
         self._text += _fold(self._values)
         self._values.clear()
         position = self._text.rfind(_fold(value))
-        self.bytes_searched += len(self._text) - position
+        self._bytes_searched += len(self._text) - position
         return position < 0

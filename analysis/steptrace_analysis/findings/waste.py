@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from steptrace.event import Step
+from steptrace_analysis.calls import is_model_call
 
 
 class Spending:
@@ -18,7 +19,7 @@ class Spending:
                 self._children[step["parent_id"]].append(step)
         latest: dict[str | None, Step] = {}
         for step in steps:
-            kind = step.get("kind")
+            kind = step["kind"]
             if kind == "model" and "tool_name" not in step:
                 latest[None] = latest[step.get("agent_id")] = step
             elif kind == "message":
@@ -27,10 +28,10 @@ class Spending:
                 self._link(step, latest.get(step.get("agent_id")) or latest.get(None))
 
     def _link(self, step: Step, preceding: Step | None) -> None:
-        if "model" in step or "input_tokens" in step:
+        if is_model_call(step):
             return
         asker = preceding
-        if step.get("kind") == "decision" or "selected" in step:
+        if step["kind"] == "decision" or "selected" in step:
             inside = (s for s in self._children.get(step["step_id"], ()) if s["kind"] == "model")
             asker = next(inside, preceding)
         if asker is not None:
