@@ -1,0 +1,135 @@
+"""Running a call, or handing over its answer, for each kind of Python function.
+
+A call is the current step only while its own code runs, never while a stream's reader does.
+"""
+
+import inspect
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from typing import Any
+
+from steptrace.calls import Call
+from steptrace.runtime import Answer, Shape
+
+
+def run(call: Call, body: Callable[[], Any], declared: Shape) -> Any:
+    """The function's result. A plain function, too, may return a coroutine or a generator."""
+    answer = call.ask()
+    if answer is not None:
+        shape = answer.shape if declared == "value" else declared
+        body = _stand_in(answer, shape)
+    call.activate()
+    try:
+        result = body()
+    except BaseException as error:
+        call.end(error=error)
+        raise
+    finally:
+        call.deactivate()
+    if inspect.iscoroutine(result):
+        call.set_shape("awaitable")
+        return _await(call, result)
+    if inspect.isgenerator(result):
+        call.set_shape("stream")
+        return _stream(call, result)
+    if inspect.isasyncgen(result):
+        call.set_shape("async_stream")
+        return _async_stream(call, result)
+    call.end(result)
+    return result
+
+
+async def _await(call: Call, pending: Awaitable[Any]) -> Any:
+    call.activate()
+    try:
+        result = await pending
+    except BaseException as error:
+        call.end(error=error)
+        raise
+    finally:
+        call.deactivate()
+    call.end(result)
+    return result
+
+
+def _stream(call: Call, source: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    resume: Callable[[Any], Any] = source.send
+    given: Any = None
+    while True:
+        call.activate()
+        try:
+            item = resume(given)
+        except StopIteration as stop:
+            call.end(error=given if isinstance(given, GeneratorExit) else None)
+            return stop.value
+        except BaseException as error:
+            call.end(error=error)
+            raise
+        finally:
+            call.deactivate()
+        call.yielded(item)
+        try:
+            resume, given = source.send, (yield item)
+        except BaseException as thrown:
+            resume, given = source.throw, thrown
+
+
+async def _async_stream(call: Call, source: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
+    resume: Callable[[Any], Awaitable[Any]] = source.asend
+    given: Any = None
+    while True:
+        call.activate()
+        try:
+            item = await resume(given)
+        except StopAsyncIteration:
+            call.end(error=given if isinstance(given, GeneratorExit) else None)
+            return
+        except BaseException as error:
+            call.end(error=error)
+            raise
+        finally:
+            call.deactivate()
+        call.yielded(item)
+        try:
+            resume, given = source.asend, (yield item)
+        except GeneratorExit as dropped:
+            # The event loop may be closing the source itself, so don't rely on it to raise.
+            call.end(error=dropped)
+            if not source.ag_running:  # type: ignore[attr-defined]
+                await source.aclose()
+            raise
+        except BaseException as thrown:
+            resume, given = source.athrow, thrown
+
+
+def _stand_in(answer: Answer, shape: Shape) -> Callable[[], Any]:
+    def value() -> Any:
+        if answer.error is not None:
+            raise answer.error
+        return answer.value
+
+    async def wait() -> None:
+        if answer.wait_s and "asyncio" in sys.modules:
+            await sys.modules["asyncio"].sleep(answer.wait_s)
+
+    async def awaitable() -> Any:
+        await wait()
+        return value()
+
+    def stream() -> Generator[Any, Any, None]:
+        for item in answer.value or ():  # noqa: UP028 - a list has no send()
+            yield item
+        value()
+
+    async def async_stream() -> AsyncGenerator[Any, Any]:
+        for item in answer.value or ():
+            yield item
+        await wait()
+        value()
+
+    bodies: dict[Shape, Callable[[], Any]] = {
+        "awaitable": awaitable,
+        "stream": stream,
+        "async_stream": async_stream,
+    }
+    return bodies.get(shape, value)

@@ -1,0 +1,112 @@
+"""The SDK's ties to the world: where events go, the clock, ids, and who answers a call.
+
+There is one runtime for the whole process, so that a replay holds on every thread.
+"""
+
+import atexit
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from steptrace.delivery import Delivery
+from steptrace.event import Step
+from steptrace.transport import HttpTransport
+
+if TYPE_CHECKING:
+    from steptrace.calls import Call
+    from steptrace.scope import Scope
+
+Shape = Literal["value", "awaitable", "stream", "async_stream"]
+
+IN_REPLAY = "STEPTRACE_IN_REPLAY"
+"""Set in the environment of a replayed agent, and so of every process that it starts."""
+_EXIT_TIMEOUT_S = 3.0
+
+
+@dataclass
+class Answer:
+    """What a call gives the agent in place of running its body."""
+
+    value: Any = None
+    """For a stream, an iterable of its items."""
+    error: BaseException | None = None
+    """Raised instead of returning; in a stream, after the items."""
+    shape: Shape = "value"
+    fields: dict[str, Any] = field(default_factory=dict)
+    """Step fields to record beside it."""
+    wait_s: float = 0.0
+    """How long an awaited call waits first, which lets the agent's own timeout fire."""
+
+
+class Runtime:
+    """Production behaviour. Replay and the demo's simulation override parts of it."""
+
+    fallback: "Scope | None" = None
+    """Receives the steps that are made outside any task."""
+
+    def __init__(self, url: str | None = None) -> None:
+        self.delivery = Delivery(HttpTransport(url))
+
+    def emit(self, event: Step) -> None:
+        self.delivery.emit(event)
+
+    def answer(self, call: "Call") -> Answer | None:
+        """Asked before every decorated call, in a task or not. ``None`` lets the body run."""
+        return None
+
+    def wall_ns(self) -> int:
+        return time.time_ns()
+
+    def monotonic_ns(self) -> int:
+        return time.perf_counter_ns()
+
+    def new_id(self, size: int) -> str:
+        """That many bytes in hex. It leaves the agent's ``random`` alone."""
+        return os.urandom(size).hex()
+
+    def new_task_id(self) -> str:
+        return self.new_id(16)
+
+    def stored_id(self, task_id: str) -> str:
+        """The id under which the task that the agent calls ``task_id`` is recorded."""
+        return task_id
+
+
+class _ChildOfReplay(Runtime):
+    """A process that a replayed agent started has no recording, and must not act for real."""
+
+    def emit(self, event: Step) -> None:
+        pass
+
+    def answer(self, call: "Call") -> Answer:
+        raise RuntimeError(
+            f"{call.name} was called in a child process of a replay, where it has no recorded "
+            "answer; put @steptrace.tool on the function that starts the process"
+        )
+
+
+active: Runtime = _ChildOfReplay() if os.environ.get(IN_REPLAY) else Runtime()
+atexit.register(active.delivery.close, _EXIT_TIMEOUT_S)
+
+
+@contextmanager
+def use(runtime: Runtime) -> Iterator[None]:
+    global active
+    previous, active = active, runtime
+    try:
+        yield
+    finally:
+        active = previous
+
+
+def flush(timeout_s: float = 10.0) -> bool:
+    """Wait until the steps so far are stored. False if time ran out, or if some were lost."""
+    return active.delivery.flush(timeout_s)
+
+
+def lost() -> int:
+    """How many events this process has dropped, or had refused by the collector."""
+    return active.delivery.lost

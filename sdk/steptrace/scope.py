@@ -1,0 +1,141 @@
+"""What tasks, decisions and calls share: a step that is open, current, and sent in parts."""
+
+import itertools
+from contextvars import Token
+from typing import Any, cast
+
+from opentelemetry import context as otel
+from opentelemetry.trace import SpanContext
+
+from steptrace import ambient, notes, propagation, runtime
+from steptrace.event import Kind, Step
+from steptrace.guard import guarded
+from steptrace.propagation import Caller
+from steptrace.times import iso_from_ns
+from steptrace.values import snapshot
+
+_NULLABLE = frozenset({"tool_result", "input", "output"})
+_OWN = {"task_id", "step_id", "parent_id", "trace_id", "seq", "started_at", "kind", "hook"}
+_SETTABLE = frozenset(Step.__annotations__) - _OWN - {"derived", "truncated", "sources"}
+_TEXT = frozenset(name for name, kind in Step.__annotations__.items() if kind is str)
+_sequence = itertools.count(1)
+
+
+class Scope:
+    """Fields gather until the next ``send``; the collector merges a step's events."""
+
+    def __init__(self) -> None:
+        self.parent: Scope | None = None
+        self.root = self
+        """The ``task`` block that this step is in."""
+        self.identity: dict[str, Any] = {}
+        """What each of the step's events repeats. Empty until, and unless, it is opened."""
+        self.pending: dict[str, Any] = {}
+        self.inside_call = False
+        """Whether steps made in this one are in the body of a decorated function."""
+        self.closed = False
+        self._tokens: tuple[Token[Scope | None], Token[otel.Context]] | None = None
+
+    @guarded
+    def record(self, **fields: Any) -> None:
+        """Set any fields of the step event, as they are now. Other names become attributes."""
+        for name, value in fields.items():
+            if value is None and name not in _NULLABLE:
+                continue
+            copy = snapshot(value)
+            if name == "attributes" and isinstance(copy, dict):
+                self.pending.setdefault("attributes", {}).update(copy)
+            elif name not in _SETTABLE:
+                self.note(name, copy)
+            elif name in _TEXT:
+                self.pending[name] = str(copy)
+            elif name == "candidates" and not isinstance(copy, list):
+                self.pending[name] = [copy]
+            else:
+                self.pending[name] = copy
+
+    def note(self, name: str, value: Any) -> None:
+        self.pending.setdefault("attributes", {})[name] = value
+
+    def open_root(self, kind: Kind, caller: Caller, context: otel.Context) -> None:
+        """Open a step with no parent in this process."""
+        self._runtime = runtime.active
+        # One reading of the wall clock a task, so that setting it back cannot reorder steps.
+        self._clock_offset_ns = self._runtime.wall_ns() - self._runtime.monotonic_ns()
+        self._trace: SpanContext = propagation.trace_of(context, self._runtime.new_id(16), "task")
+        self._lane = ambient.lane()
+        self._open(kind, caller)
+
+    def open_under(self, kind: Kind, parent: "Scope") -> None:
+        self.parent, self.root, self._runtime = parent, parent.root, parent._runtime
+        self._open(kind, parent.as_caller())
+        if "agent_id" in parent.identity:
+            self.identity["agent_id"] = parent.identity["agent_id"]
+        if ambient.lane() != self.root._lane:
+            self.note(notes.PARALLEL, True)
+
+    def _open(self, kind: Kind, caller: Caller) -> None:
+        self._started_ns = self._runtime.monotonic_ns()
+        self.identity = {
+            "task_id": caller.task_id,
+            "step_id": self._runtime.new_id(8),
+            "trace_id": f"{self.root._trace.trace_id:032x}",
+            "seq": next(_sequence),
+            "kind": kind,
+            "started_at": iso_from_ns(self.root._clock_offset_ns + self._started_ns),
+        }
+        if caller.step_id:
+            self.identity["parent_id"] = caller.step_id
+        if caller.inside_call:
+            self.inside_call = True
+            self.note(notes.INSIDE_CALL, True)
+
+    def as_caller(self) -> Caller:
+        return Caller(self.identity["task_id"], self.identity["step_id"], self.inside_call)
+
+    def trace_context(self, base: otel.Context) -> otel.Context:
+        return propagation.with_step(base, self.root._trace, self.as_caller())
+
+    def elapsed_ms(self) -> float:
+        return round((self._runtime.monotonic_ns() - self._started_ns) / 1e6, 3)
+
+    @guarded
+    def send(self) -> None:
+        if self.identity:
+            fields, self.pending = self.pending, {}
+            self._runtime.emit(cast(Step, fields | self.identity))
+
+    @guarded
+    def activate(self, base: otel.Context | None = None) -> None:
+        if self.identity:
+            context = self.trace_context(otel.get_current() if base is None else base)
+            self._tokens = ambient.variable.set(self), otel.attach(context)
+
+    @guarded
+    def deactivate(self) -> None:
+        """A dropped generator gets here late, or from another context, which is left as it is."""
+        tokens, self._tokens = self._tokens, None
+        scope = ambient.variable.get(None)
+        while scope is not None and scope is not self:
+            scope = scope.parent
+        if tokens is None or scope is None:
+            return
+        try:
+            ambient.variable.reset(tokens[0])
+        except ValueError:
+            return
+        otel.detach(tokens[1])
+
+
+def enclosing() -> Scope | None:
+    """The step that a new one belongs under: in this process, or in the one that called it."""
+    if (scope := ambient.current()) is not None:
+        return scope
+    context = otel.get_current()
+    caller = propagation.caller_in(context)
+    if caller is None:
+        return runtime.active.fallback
+    remote = Scope()
+    remote.open_root("span", caller, context)
+    remote.identity["step_id"] = caller.step_id
+    return remote
