@@ -54,6 +54,14 @@ def parse_time(value: Any, notation: Notation) -> str:
     return to_iso(moment)
 
 
+def shown_day_first(text: str) -> bool | None:
+    """Whether this date has the day before the month, if it can only be read in one way."""
+    date = _YEAR_LAST.search(text)
+    if not date or len(date[4]) == 2 or max(int(date[1]), int(date[3])) <= 12:
+        return None
+    return int(date[1]) > 12
+
+
 def _moment(value: Any, notation: Notation) -> datetime:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise FieldError(_FIX)

@@ -72,7 +72,7 @@ def _count(low: int, high: int) -> Reader:
         if not low <= number <= high:
             raise UnusableError(f"send a whole number from {low} to {high}")
         if number != int(number):
-            raise FieldError("send a whole number; if the point groups digits, use --decimal-comma")
+            raise FieldError("send a whole number")
         return int(number)
 
     return read

@@ -15,7 +15,7 @@ _GROUPED = {
 
 
 def parse_number(value: Any, notation: Notation, *, whole: bool = False) -> int | float:
-    """Read a number or its text. ``whole`` says that 5,200 and 5.200 cannot be fractions."""
+    """Read a number or its text. ``whole`` says that 5,200 cannot be a fraction."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
     if not isinstance(value, str):
@@ -30,6 +30,15 @@ def parse_number(value: Any, notation: Notation, *, whole: bool = False) -> int 
         except ValueError:
             continue
     raise FieldError("send a number, such as 1234.5")
+
+
+def shown_decimal_comma(text: str) -> bool | None:
+    """Whether this number has a decimal comma, if it can only be read in one way."""
+    digits = re.sub(r"[^\d,.]", "", text)
+    marks = re.findall("[,.]", digits)
+    if not marks or _GROUPED[marks[-1]].fullmatch(digits):
+        return marks[-1] == "." if len(marks) > 1 else None
+    return bool(marks[-1] == ",")
 
 
 def _without_grouping(text: str, notation: Notation, whole: bool) -> str:
@@ -51,11 +60,11 @@ def _groups_thousands(text: str, mark: str, notation: Notation, whole: bool) -> 
     """Settle the one shape that can be read both ways: 1,234 or 1.234."""
     if notation.decimal_comma is not None:
         return notation.decimal_comma == (mark == ".")
-    if mark == ".":
+    if mark == "." and not (whole or notation.point_may_group):
         return False
-    if whole:
+    if mark == "," and whole:
         return True
     raise FieldError(
-        f"it could be {text.replace(',', '')} or {text.replace(',', '.')}; write it as one of"
-        " those, or import with --decimal-comma or --decimal-point"
+        f"it could be {text.replace(mark, '')} or {text.replace(mark, '.')}; send it as a JSON"
+        " number, or import with --decimal-comma or --decimal-point"
     )
