@@ -139,6 +139,6 @@ def _items(
             yield from chain(first, items)
         elif start.strip():
             raise UnknownFormatError(
-                f"it starts with {quoted(start[:60])}, which is not JSON, JSON Lines, Parquet, OTLP,"
-                " or CSV with a task_id, run_id or trace_id column"
+                f"it starts with {quoted(start[:60])}, which is not JSON, JSON Lines, Parquet,"
+                " OTLP, or CSV with a task_id, run_id or trace_id column"
             )

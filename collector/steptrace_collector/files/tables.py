@@ -128,7 +128,7 @@ def _event(cells: list[str], header: Header, fields: list[str | None]) -> Any:
                 return Unreadable(f"{quoted(cell)} starts a row of totals, not a step; remove it")
             if _ROUNDED_ID.fullmatch(cell):
                 return Unreadable(
-                    f"{column} is {quoted(cell)}: a spreadsheet rounded it; format the column as text"
+                    f"{column} is {quoted(cell)}: a spreadsheet rounded it; save ids as text"
                 )
         if cell not in _MISSING:
             event[column or f"column_{number}"] = cell_value(field, cell)

@@ -39,13 +39,11 @@ def as_transcript(simulation: dict[str, Any], info: Any) -> dict[str, Any]:
 
 def _flat(messages: list[Any]) -> list[Any]:
     """The results of parallel calls may come wrapped in one message."""
-    return [
-        inner
-        for message in messages
-        for inner in (
-            wrapped if isinstance(wrapped := _at(message, "tool_messages"), list) else [message]
-        )
-    ]
+    flat = []
+    for message in messages:
+        wrapped = _at(message, "tool_messages")
+        flat += wrapped if isinstance(wrapped, list) else [message]
+    return flat
 
 
 def _marked(message: Any, *, first: bool) -> Any:

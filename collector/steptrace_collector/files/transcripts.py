@@ -78,7 +78,9 @@ def _task_id(task: dict[str, Any], digest: str) -> str:
 
 def _conversation(task: dict[str, Any], sent: list[Any], notation: Notation) -> Conversation:
     """Takes from ``task`` what belongs to the calls."""
-    defaults = {name: task.pop(name) for name in ("model", "provider") if name in task}
+    defaults: dict[str, Any] = {
+        name: task.pop(name) for name in ("model", "provider") if name in task
+    }
     if offered := _tool_names(task.get("tools")):
         defaults["candidates"] = offered
     conversation = Conversation(defaults, notation)
