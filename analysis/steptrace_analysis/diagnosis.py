@@ -28,6 +28,7 @@ _SENTENCE_STARTS = ("The ", "A ", "Agents ")
 
 def diagnose(summary: TaskSummary, steps: Sequence[Step], findings: Sequence[Finding]) -> Diagnosis:
     """Reads no payload, so the steps of an outline give the same answer as whole ones."""
+    steps = _with_reasons(steps)
     counted = [step for step in steps if is_counted(step)]
     went_well = summary["outcome"] == "completed" and summary["success"] is not False
     finding = _from_finding(findings[0], steps) if findings else None
@@ -39,16 +40,24 @@ def diagnose(summary: TaskSummary, steps: Sequence[Step], findings: Sequence[Fin
             cause = event or finding
         else:
             cause = _join(finding, event, findings[0], counted)
-    sentence = _opening(summary)
-    if cause is not None:
-        sentence += f"{', but' if went_well else ':'} {cause[0]}"
-    else:
-        sentence += _without_cause(summary, counted)
-    if cause is not None:
-        focus: Step | None = cause[1]
-    else:
-        focus = counted[0 if went_well else -1] if counted else None
-    return Diagnosis(sentence=sentence + ".", step_id=focus["step_id"] if focus else None)
+    if cause is None:
+        focus = counted[0 if went_well else -1]["step_id"] if counted else None
+        return Diagnosis(sentence=f"{_opening(summary)}{_without_cause(summary, counted)}.", step_id=focus)
+    link = ", but" if went_well else ":"
+    return Diagnosis(sentence=f"{_opening(summary)}{link} {cause[0]}.", step_id=cause[1]["step_id"])
+
+
+def _with_reasons(steps: Sequence[Step]) -> list[Step]:
+    """A tool call that states no reason has that of the model call which asked for it."""
+    filled, reason = [], None
+    for step in steps:
+        if step["kind"] in ("model", "message"):
+            reason = step.get("reason_summary")
+        elif step["kind"] == "tool" and reason and "reason_summary" not in step:
+            step = step.copy()
+            step["reason_summary"] = reason
+        filled.append(step)
+    return filled
 
 
 def _opening(summary: TaskSummary) -> str:
@@ -113,9 +122,8 @@ def _last_failure(counted: list[Step]) -> Cause | None:
         if not has_failed(step):
             recovered.add(tool)
         elif tool not in recovered:
-            name = step_label(step)
-            subject = f"the call to {name}" if step["kind"] == "model" and not tool else name
-            times = sum(has_failed(s) and step_label(s) == name for s in counted)
+            subject = _action(step)
+            times = sum(has_failed(s) and _action(s) == subject for s in counted)
             often = f" {times:,} times" if times > 1 else ""
             last = "last with " if times > 1 else ""
             return f"{subject} failed{often} ({last}{error_text(step)}){_reason([step])}", step
@@ -138,11 +146,16 @@ def _without_cause(summary: TaskSummary, counted: list[Step]) -> str:
         return f", {recovery}" if failures else ""
     if summary["outcome"] == "completed":
         return f", {recovery}" if failures else ", though no call failed"
-    last = counted[-1]
-    action = f"a call to {step_label(last)}" if last["kind"] == "model" else step_label(last)
-    return f"; its last step was {action}{_reason([last])}"
+    return f"; its last step was {_action(counted[-1])}{_reason(counted[-1:])}"
+
+
+def _action(step: Step) -> str:
+    label = step_label(step)
+    if step["kind"] != "model" or "tool_name" in step:
+        return label
+    return "a model call" if label == "model" else f"a call to {label}"
 
 
 def _reason(steps: Sequence[Step], noun: str = "reason") -> str:
     reason = next((step["reason_summary"] for step in steps if step.get("reason_summary")), None)
-    return f"; the agent's {noun} was “{one_line(reason, 80)}”" if reason else ""
+    return f"; the agent's {noun} was “{one_line(reason, 80).rstrip('.。')}”" if reason else ""

@@ -10,13 +10,14 @@ _STATE_NAMES = ("phase", "state", "status", "stage", "node", "name")
 
 
 def step_label(step: Step) -> str:
-    """What the step did: its tool, its choice, its model or its name."""
+    """What the step did: its tool, its model, its choice or its name."""
     if "tool_name" in step:
         return step["tool_name"]
+    if step.get("kind") == "model":
+        return step.get("model") or step.get("request_model") or step.get("name") or "model"
     if "selected" in step:
         return one_line(as_text(step["selected"]), 60)
-    model = step.get("model") or step.get("request_model")
-    return (step.get("kind") == "model" and model) or step.get("name") or step.get("kind", "step")
+    return step.get("name") or step.get("kind", "step")
 
 
 def error_text(step: Step, limit: int = 100) -> str:

@@ -55,8 +55,8 @@ def _answer(questions: dict[str, Step], subject: str) -> None:
 
 
 def _ran_against(call: Step, stop: Step) -> bool:
-    if stop is call:
-        # The name alone may only say what was proposed, and an error may be the refusal itself.
+    if stop is call and "hook" not in call:
+        # Unless the SDK saw the call, the name may be a proposal, and an error the refusal itself.
         return has_answer(call) and not has_failed(call)
     asked, made = call_key(stop) if "tool_name" in stop else None, call_key(call)
     if asked and made and asked != made:
