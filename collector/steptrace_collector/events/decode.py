@@ -11,9 +11,10 @@ from steptrace_analysis.jsontext import clean, dumps, loads
 from steptrace_analysis.records import Decoded, Record
 from steptrace_collector.events.errors import FieldError, quoted
 from steptrace_collector.events.identity import Occurrences
+from steptrace_collector.events.normal import copy_if_normal
 from steptrace_collector.events.notation import PLAIN, Notation
 from steptrace_collector.events.scores import score_record
-from steptrace_collector.events.steps import step_record
+from steptrace_collector.events.steps import as_record, step_record
 from steptrace_collector.limits import MAX_DEPTH
 
 
@@ -27,11 +28,17 @@ class Unreadable:
 def decode_steps(events: Sequence[Any], *, notation: Notation = PLAIN) -> Decoded:
     """The records share nothing with ``events``."""
     occurrences = Occurrences()
-    return _decode(events, lambda event: step_record(event, notation, occurrences))
+
+    def read(event: Any) -> Record:
+        if step := copy_if_normal(event):
+            return as_record(step)
+        return step_record(_clean_copy(event), notation, occurrences)
+
+    return _decode(events, read)
 
 
 def decode_scores(scores: Sequence[Any], *, notation: Notation = PLAIN) -> Decoded:
-    return _decode(scores, lambda score: score_record(score, notation))
+    return _decode(scores, lambda score: score_record(_clean_copy(score), notation))
 
 
 def split_body(body: bytes) -> list[Any]:
@@ -63,11 +70,11 @@ def _parse(text: bytes) -> Any:
         return Unreadable(f"not valid JSON ({error}): {quoted(text[:80].decode(errors='replace'))}")
 
 
-def _decode(items: Sequence[Any], read: Callable[[dict[str, Any]], Record]) -> Decoded:
+def _decode(items: Sequence[Any], read: Callable[[Any], Record]) -> Decoded:
     decoded = Decoded()
     for position, item in enumerate(items):
         try:
-            decoded.records.append(read(_clean_copy(item)))
+            decoded.records.append(read(item))
         except FieldError as error:
             decoded.rejected.append({"position": position, "reason": str(error)})
         except RecursionError:

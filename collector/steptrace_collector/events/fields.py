@@ -16,10 +16,10 @@ from steptrace_collector.limits import MAX_ID_CHARS
 Reader = Callable[[Any, Notation], Any]
 
 # Low enough that a sum over four billion calls fits in 64 bits.
-_MAX_TOKENS = 2**31 - 1
+MAX_TOKENS = 2**31 - 1
 _TRACE_ID = re.compile(r"[0-9a-fA-F]{32}")
 _DIGEST = re.compile(r"(?:sha256:)?([0-9a-f]{64})", re.IGNORECASE)
-_NO_ERROR = frozenset({"0", "0.0", "false", "none", "null", "nan", "n/a", "-", "ok", "success"})
+_NO_ERROR = frozenset({"", "0", "0.0", "false", "none", "null", "nan", "n/a", "-", "ok", "success"})
 
 
 def coerce_field(name: str, value: Any, notation: Notation = PLAIN) -> Any:
@@ -35,6 +35,10 @@ def coerce_field(name: str, value: Any, notation: Notation = PLAIN) -> Any:
         return READERS[name](value, notation)
     except FieldError as error:
         raise type(error)(f"{name} is {quoted(value)}: {error}") from None
+
+
+def means_no_error(code: str) -> bool:
+    return code.strip().lower() in _NO_ERROR
 
 
 def _as_sent(value: Any, _: Notation) -> Any:
@@ -115,7 +119,7 @@ def _choice(synonyms: dict[str, str], *, closed: bool) -> Reader:
 
 def _error(value: Any, _: Notation) -> str:
     text = as_text(value)
-    if text.strip().lower() in _NO_ERROR or not text.strip():
+    if means_no_error(text):
         raise UnusableError("that stands for no error")
     return text
 
@@ -162,7 +166,7 @@ NULLABLE = frozenset({"tool_result", "input", "output"})
 READERS: dict[str, Reader] = {
     **{name: _as_sent if kind is Any else _text for name, kind in Step.__annotations__.items()},
     **dict.fromkeys(["task_id", "step_id", "parent_id", "replay_of"], _id),
-    **dict.fromkeys(TOKEN_FIELDS, _count(0, _MAX_TOKENS)),
+    **dict.fromkeys(TOKEN_FIELDS, _count(0, MAX_TOKENS)),
     **dict.fromkeys(["side_effect", "success", "replayed"], _flag),
     "trace_id": _trace_id,
     "seq": _count(-(2**63) + 1, 2**63 - 1),

@@ -2,6 +2,8 @@
 
 from typing import Any, get_args
 
+import msgspec
+
 from steptrace_analysis.records import Record, RecordKind
 from steptrace_collector.events.bounds import is_too_deep
 from steptrace_collector.events.errors import FieldError, quoted
@@ -11,6 +13,7 @@ from steptrace_collector.events.notation import PLAIN
 from steptrace_collector.events.scores import score_record
 from steptrace_collector.events.steps import step_record
 from steptrace_collector.limits import MAX_DEPTH
+from steptrace_collector.otlp.bodies import LogBody, SpanBody
 
 MARKER = "steptrace_record"
 """The key that holds the format's version. Each record has it, so exports can be cut and joined."""
@@ -57,8 +60,13 @@ def record_from_json(obj: Any) -> Record:
         record = step_record(body, PLAIN, Occurrences())
     elif kind == "score":
         record = score_record(body, PLAIN)
-    elif obj.get("link") is not None:
-        record.link = _read(obj, "link", "task_id")
+    else:
+        try:
+            msgspec.convert(body, SpanBody if kind == "span" else LogBody)
+        except msgspec.ValidationError as error:
+            raise FieldError(f"the body is not that of a {kind} ({error}): {_FIX}") from None
+        if obj.get("link") is not None:
+            record.link = _read(obj, "link", "task_id")
     if (record.stream, record.key) != (stream, key):
         raise FieldError(f"stream and key {quoted((stream, key))} are not the body's ids: {_FIX}")
     if obj.get("received_at") is not None:

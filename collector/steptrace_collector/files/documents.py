@@ -30,7 +30,7 @@ _SCORE_KEYS = frozenset(
 def is_envelope(key: str, members: dict[str, Any]) -> bool:
     """Whether the list under ``key`` holds items, rather than being a field of one."""
     name = snake_case(key)
-    if name in _OTLP or name == "simulations":
+    if name in _OTLP or name in ("simulations", "resource_metrics"):
         return True
     if name not in _LISTS or transcripts.messages_key(members):
         return False
@@ -81,6 +81,8 @@ def decode_item(item: Item, notation: Notation, occurrences: Occurrences) -> Dec
         key, members = item.envelope
         if signal := _OTLP.get(snake_case(key)):
             return decode_json(signal, {key: [value]})
+        if snake_case(key) == "resource_metrics":
+            return Decoded()  # As over HTTP: a collector's file holds all signals.
         if snake_case(key) == "simulations":
             run = tau2.as_transcript(value, members.get("info"))
             return Decoded(transcripts.records(run, value, notation, occurrences))

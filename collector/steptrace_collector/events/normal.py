@@ -1,0 +1,73 @@
+"""A short cut for events that are in the normal form already, as the SDK's are.
+
+msgspec checks and copies such an event in one pass. Whatever it is not sure of takes the long
+way, which gives the same result for everything accepted here.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Required
+
+import msgspec
+from msgspec import Meta
+from typing_extensions import TypedDict
+
+from steptrace.event import TOKEN_FIELDS
+from steptrace_collector.events import fields, spellings
+from steptrace_collector.events.bounds import may_exceed_limits
+from steptrace_collector.events.dates import NORMAL_TIME
+from steptrace_collector.limits import MAX_ID_CHARS
+
+
+def _matching(pattern: str) -> Any:
+    return Annotated[str, Meta(pattern=rf"\A(?:{pattern})\Z")]
+
+
+def _one_of(synonyms: dict[str, str]) -> Any:
+    return Literal[tuple(sorted(set(synonyms.values())))]
+
+
+_TEXT: Any = Annotated[str, Meta(min_length=1)]
+_ID: Any = Annotated[str, Meta(max_length=MAX_ID_CHARS, pattern=r"\S")]
+_STRUCTURE: Any = dict[str, Any] | list[Any]
+_TYPES = {
+    **dict.fromkeys(fields.TEXT_FIELDS, _TEXT),
+    **dict.fromkeys(fields.JSON_FIELDS, _TEXT | _STRUCTURE | bool | int | float),
+    **dict.fromkeys(fields.NULLABLE, Any),
+    **dict.fromkeys(["task_id", "step_id"], Required[_ID]),
+    **dict.fromkeys(["parent_id", "replay_of"], _ID),
+    **dict.fromkeys(TOKEN_FIELDS, Annotated[int, Meta(ge=0, le=fields.MAX_TOKENS)]),
+    **dict.fromkeys(["latency_ms", "cost_usd", "risk_score"], Annotated[float, Meta(ge=0, le=1e9)]),
+    **dict.fromkeys(["side_effect", "success", "replayed"], bool),
+    "trace_id": _matching("(?!0{32})[0-9a-f]{32}"),
+    "seq": Annotated[int, Meta(ge=0, le=2**62)],
+    "kind": _one_of(spellings.KINDS),
+    "hook": _one_of(spellings.HOOKS),
+    "origin": _one_of(spellings.ORIGINS),
+    "policy_result": _one_of(spellings.POLICY_RESULTS),
+    "started_at": _matching(NORMAL_TIME.pattern),
+    "candidates": list[Any],
+    "tool_args": _STRUCTURE,
+    "tool_args_hash": _matching("sha256:[0-9a-f]{64}"),
+    "error_code": _TEXT,
+    "attributes": Annotated[dict[str, Any], Meta(min_length=1)],
+    "derived": list[str],
+}
+_Normal: Any = TypedDict("_Normal", _TYPES, total=False)  # type: ignore[misc]
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(_Normal).decode
+
+
+def copy_if_normal(event: Any) -> dict[str, Any] | None:
+    try:
+        encoded = _encode(event)
+        step: dict[str, Any] = _decode(encoded)
+        if "started_at" in step:
+            datetime.fromisoformat(step["started_at"])
+    except (ValueError, TypeError, msgspec.MsgspecError):
+        return None
+    # Unknown fields are missing from the copy, and NaN has turned into null.
+    if step != event or may_exceed_limits(encoded):
+        return None
+    if "tool_args" in step and "tool_args_hash" not in step:
+        return None
+    return None if "error_code" in step and fields.means_no_error(step["error_code"]) else step
