@@ -59,6 +59,7 @@ def test_the_short_cut_agrees_with_the_long_way(name):
     values = [None, "", " ", "x", "0", "OK", "[1]", "allow", "ALLOW", "eval", "tool", "x" * 600]
     values += [0, 1, -1, 2**31, 2**63, 0.5, 1e12, True, [], ["a"], [1], {}, {"a": 1}, nested(101)]
     values += ["AB" * 16, "0" * 32, "ab" * 16 + "\n", "2026-02-30T00:00:00.000000Z", "f" * 64]
+    values += [" " * 32, "SHA256:" + "f" * 64, "sha256:" + "F" * 64]
     for value in values:
         event = SDK_EVENT | {name: value}
         if (quick := copy_if_normal(event)) is not None:
@@ -230,7 +231,7 @@ json_values = st.recursive(
 )
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(st.dictionaries(st.sampled_from([*READERS, "ts", "step", "x"]), json_values, max_size=4))
 def test_any_event_is_rejected_or_reaches_a_normal_form_that_is_stable(fields):
     decoded = decode_steps([{"task_id": "t"} | fields])

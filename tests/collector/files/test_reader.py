@@ -75,7 +75,9 @@ def test_another_encoding_is_named_not_guessed(save):
     assert read_clean(path, encoding="gb18030") == read_clean(STEPS / "audit-log.jsonl")
 
 
-def test_broken_lines_cost_only_themselves(save, any_window):
+@pytest.mark.parametrize("block", [7, json_items.BLOCK_CHARS])
+def test_broken_lines_cost_only_themselves(save, monkeypatch, block):
+    monkeypatch.setattr(json_items, "BLOCK_CHARS", block)
     lines = ["[INFO] starting", '{"task_id": "a"}', '{"task_id": "x", ', '{"task_id": "b"}', "7"]
     lines += ['{"task_id": "x", "ts": "soon"}', '{"task_id": "c", "output": NaN}', '{"task_id": "x']
     records, problems = read(save("\n".join(lines)))
