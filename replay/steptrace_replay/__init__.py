@@ -1,1 +1,15 @@
-"""Re-run a recorded task against mocked tools and models."""
+"""Run an agent's real code again, with its tools and models answered from a recording."""
+
+from steptrace_replay.api import replay, replay_stored, replay_task
+from steptrace_replay.recording import check_replayable
+from steptrace_replay.result import Divergence, Readiness, ReplayResult
+
+__all__ = [
+    "Divergence",
+    "Readiness",
+    "ReplayResult",
+    "check_replayable",
+    "replay",
+    "replay_stored",
+    "replay_task",
+]

@@ -1,0 +1,84 @@
+"""Whether a replayed run is the same as its original, and if not, whether it ended better."""
+
+from steptrace_analysis.task import Task
+from steptrace_replay.divergences import find_divergences
+from steptrace_replay.process import Run
+from steptrace_replay.recording import entries
+from steptrace_replay.result import Effect, ReplayResult
+
+_FAILED = 0
+_RANKS = {"completed": 2, "escalated": 1, "awaiting_approval": 1}
+_UNRANKED = ("running", "unreported")
+
+
+def judge(original: Task, replayed: Task | None, run: Run, agent: str) -> ReplayResult:
+    result = ReplayResult(
+        task_id=original["task_id"],
+        replay_task_id=replayed["task_id"] if replayed else None,
+        agent=agent,
+        verdict="error",
+        effect=None,
+        summary=run.error or "",
+        first_divergence=None,
+        divergences=[],
+        stopped_on_miss=run.miss is not None,
+        outcome_before=original["outcome"],
+        outcome_after=None,
+        findings_gone=[],
+        findings_new=[],
+        printed=run.printed,
+    )
+    if run.error or replayed is None:
+        return result
+    divergences = result["divergences"] = find_divergences(original, replayed, run)
+    result["first_divergence"] = divergences[0] if divergences else None
+    result["verdict"] = "diverged" if divergences else "identical"
+    if run.miss:
+        result["effect"] = "inconclusive"
+        result["summary"] = (
+            f"inconclusive: stopped at a call of {run.miss['name']} with no recorded answer"
+            if divergences
+            else "identical as far as the recording goes: the original never ended"
+        )
+        return result
+    result["outcome_after"] = replayed["outcome"]
+    if not divergences:
+        result["effect"] = "same"
+        result["summary"] = "identical: the same calls, decisions and result"
+        return result
+    was, now = ({finding["type"] for finding in task["findings"]} for task in (original, replayed))
+    result["findings_gone"], result["findings_new"] = sorted(was - now), sorted(now - was)
+    result["effect"] = _effect(original, replayed, gone=bool(was - now), new=bool(now - was))
+    result["summary"] = _summary(result)
+    return result
+
+
+def _rank(task: Task) -> int | None:
+    """By what the run itself shows: a judge's verdict on the original is no part of it."""
+    if task["outcome"] in _UNRANKED:
+        return None
+    disowned = any(step.get("success") is False for step in entries(task["steps"])[-1:])
+    if task["outcome"] == "completed" and (disowned or "false_success" in task["finding_types"]):
+        return _FAILED
+    return _RANKS.get(task["outcome"], _FAILED)
+
+
+def _effect(original: Task, replayed: Task, *, gone: bool, new: bool) -> Effect:
+    before, after = _rank(original), _rank(replayed)
+    if before is not None and after is not None and before != after:
+        return "better" if after > before else "worse"
+    # A crash removes findings too, by ending the run early.
+    crashed = any("error_type" in step for step in entries(replayed["steps"])[-1:])
+    if new:
+        return "worse"
+    return "better" if gone and not crashed else "same"
+
+
+def _summary(result: ReplayResult) -> str:
+    parts = [f"{name} gone" for name in result["findings_gone"]]
+    parts += [f"new {name}" for name in result["findings_new"]]
+    before, after = result["outcome_before"], result["outcome_after"]
+    if before != after:
+        parts.append(f"{after} instead of {before}")
+    detail = ", ".join(parts) or f"the run differs, but still ends {after}"
+    return f"{result['effect']}: {detail.replace('_', ' ')}"
