@@ -1,0 +1,1 @@
+"""A refund agent, the simulated shop that it works for, and four weeks of its traffic."""
