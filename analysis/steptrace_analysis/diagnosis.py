@@ -41,8 +41,11 @@ def diagnose(summary: TaskSummary, steps: Sequence[Step], findings: Sequence[Fin
         else:
             cause = _join(finding, event, findings[0], counted)
     if cause is None:
-        focus = counted[0 if went_well else -1]["step_id"] if counted else None
-        return Diagnosis(sentence=f"{_opening(summary)}{_without_cause(summary, counted)}.", step_id=focus)
+        step = counted and (counted[0] if went_well else _last_action(summary, counted))
+        focus = step["step_id"] if step else None
+        return Diagnosis(
+            sentence=f"{_opening(summary)}{_without_cause(summary, counted)}.", step_id=focus
+        )
     link = ", but" if went_well else ":"
     return Diagnosis(sentence=f"{_opening(summary)}{link} {cause[0]}.", step_id=cause[1]["step_id"])
 
@@ -65,7 +68,9 @@ def _opening(summary: TaskSummary) -> str:
     opening = _OPENINGS[outcome].format(count(summary["step_count"], "step"))
     if reason and reason.lower() != outcome and outcome != "completed":
         opening += f" ({one_line(reason, 80)})"
-    if summary["success_basis"] == "judged" and summary["success"] != (outcome == "completed"):
+    # A verdict is told unless the outcome already implies it.
+    implied = {"completed": True, "failed": False, "budget_exhausted": False}.get(outcome)
+    if summary["success_basis"] == "judged" and summary["success"] is not implied:
         verdict = "a success" if summary["success"] else "a failure"
         if outcome == "unreported":
             return f"Judged {verdict} after {count(summary['step_count'], 'step')}"
@@ -125,7 +130,7 @@ def _last_failure(counted: list[Step]) -> Cause | None:
             subject = _action(step)
             times = sum(has_failed(s) and _action(s) == subject for s in counted)
             often = f" {times:,} times" if times > 1 else ""
-            last = "last with " if times > 1 else ""
+            last = "last: " if times > 1 else ""
             return f"{subject} failed{often} ({last}{error_text(step)}){_reason([step])}", step
     return None
 
@@ -141,12 +146,19 @@ def _stop(counted: list[Step], verdict: str) -> Cause | None:
 
 def _without_cause(summary: TaskSummary, counted: list[Step]) -> str:
     failures = sum(map(has_failed, counted))
-    recovery = f"recovering from {count(failures, 'failed call')}"
+    calls = count(failures, "failed call")
     if summary["success"] or summary["outcome"] in ("unreported", "running") or not counted:
-        return f", {recovery}" if failures else ""
+        return f", recovering from {calls}" if failures else ""
     if summary["outcome"] == "completed":
-        return f", {recovery}" if failures else ", though no call failed"
-    return f"; its last step was {_action(counted[-1])}{_reason(counted[-1:])}"
+        return f", though it recovered from {calls}" if failures else ", though no call failed"
+    last = _last_action(summary, counted)
+    return f"; its last action was {_action(last)}{_reason([last])}"
+
+
+def _last_action(summary: TaskSummary, counted: list[Step]) -> Step:
+    """What follows an escalation is only the agent's goodbye."""
+    actions = (s for s in reversed(counted) if s["kind"] != "model")
+    return next(actions, counted[-1]) if summary["outcome"] == "escalated" else counted[-1]
 
 
 def _action(step: Step) -> str:
