@@ -26,8 +26,9 @@ CHUNK_RECORDS = 5000
 CHUNK_BYTES = 4 * 2**20
 
 _HEAD_BYTES = 2**16
-_JSON_START = re.compile(r'\A[\s\ufeff\x1e]*(\{|\[\s*[{\[\]])|^\{"', re.MULTILINE)
-_DATA_SUFFIX = re.compile(r"\.(jsonl|ndjson|csv|tsv|parquet|pb)(\.\w+)?$", re.IGNORECASE)
+_JSON_START = re.compile(r"[\s\ufeff\x1e]*(\{|\[\s*[{\[\]])")
+_JSON_FURTHER_DOWN = re.compile(r'^(\[\s*)?\{\s*"', re.MULTILINE)
+_DATA_SUFFIX = re.compile(r"\.(jsonl|ndjson|log|csv|tsv|parquet|pb)(\.\w+)?$", re.IGNORECASE)
 _CONTAINERS = {
     b"PK\x03\x04": "it is a zip archive or a workbook; unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "it is a workbook; save the sheet as CSV",
@@ -75,11 +76,7 @@ def read_source(
                     yield chunk
                     chunk, size = Chunk(), 0
     except BadInputError as error:
-        if (
-            isinstance(error, UnknownFormatError)
-            and source.in_folder
-            and not _DATA_SUFFIX.search(source.name)
-        ):
+        if isinstance(error, UnknownFormatError) and not _is_meant_as_data(source):
             chunk.skipped = True
         else:
             chunk.problems.append(FileProblem(source.name, str(error)))
@@ -88,6 +85,10 @@ def read_source(
         chunk.problems.append(FileProblem(source.name, cause))
     chunk.bytes_read = source.size or 0
     yield chunk
+
+
+def _is_meant_as_data(source: Source) -> bool:
+    return not source.in_folder or bool(_DATA_SUFFIX.search(source.name))
 
 
 def _add(
@@ -121,8 +122,11 @@ def _items(
         raise UnknownFormatError("it is a tar archive; unpack it, and import the folder")
     encoding = encoding_of(head, encoding)
     start = re.sub("\r\n?", "\n", head.decode(encoding, "replace"))
-    as_json = _JSON_START.search(start)
-    header = None if as_json and as_json.start() == 0 else find_header(start)
+    as_json = _JSON_START.match(start)
+    header = None if as_json else find_header(start)
+    if not as_json and _is_meant_as_data(source):
+        # A log may open with a banner. A README's examples, though, are not data.
+        as_json = _JSON_FURTHER_DOWN.search(start)
     with as_lines(content, encoding) as text:
         if header:
             yield from table_items(text, header, notation)

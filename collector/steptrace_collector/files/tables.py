@@ -15,7 +15,7 @@ from steptrace_analysis.jsontext import clean, dumps, loads, parse_if_json
 from steptrace_collector.events.dates import shown_day_first
 from steptrace_collector.events.decode import Unreadable
 from steptrace_collector.events.errors import quoted
-from steptrace_collector.events.fields import JSON_FIELDS
+from steptrace_collector.events.fields import JSON_FIELDS, NULLABLE
 from steptrace_collector.events.notation import Notation
 from steptrace_collector.events.numbers import shown_decimal_comma
 from steptrace_collector.events.steps import field_named
@@ -26,9 +26,8 @@ from steptrace_collector.limits import MAX_REQUEST_BYTES
 _SAMPLE_CHARS = 2**20
 _STRUCTURED = JSON_FIELDS | {"candidates", "tool_args", "attributes", "derived", "truncated"}
 _NUMERIC = frozenset({"latency_ms", "cost_usd", "risk_score", *TOKEN_FIELDS})
-_MISSING = frozenset(
-    {"", "NULL", "null", "None", "\\N", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "-"}
-)
+_NULLS = frozenset({"", "NULL", "\\N"})
+_MISSING = _NULLS | {"null", "None", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "-"}
 _TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "sum", "合计", "总计", "小计"})
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
 
@@ -130,7 +129,7 @@ def _event(cells: list[str], header: Header, fields: list[str | None]) -> Any:
                 return Unreadable(
                     f"{column} is {quoted(cell)}: a spreadsheet rounded it; save ids as text"
                 )
-        if cell not in _MISSING:
+        if cell not in (_NULLS if field in NULLABLE else _MISSING):
             event[column or f"column_{number}"] = cell_value(field, cell)
     return event
 

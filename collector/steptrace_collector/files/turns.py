@@ -1,10 +1,12 @@
 """The messages of a transcript, as model, tool and message steps."""
 
+from contextlib import suppress
 from typing import Any
 
 from steptrace.times import from_iso
+from steptrace.usage import read_usage
 from steptrace_analysis.messages import Message, ToolCall
-from steptrace_collector.events.errors import UnusableError
+from steptrace_collector.events.errors import FieldError, UnusableError
 from steptrace_collector.events.fields import coerce_field
 from steptrace_collector.events.notation import Notation
 
@@ -22,21 +24,6 @@ _READ_KEYS = frozenset(
     | {"reasoning", "reasoning_content", "finish_reason", "stop_reason", "is_error", "choices"}
     | {*_TIME_KEYS}
 )
-_USAGE_PATHS = {
-    "input_tokens": ("input_tokens", "prompt_tokens"),
-    "output_tokens": ("output_tokens", "completion_tokens"),
-    "cached_input_tokens": (
-        "cache_read_input_tokens",
-        "prompt_cache_hit_tokens",
-        "prompt_tokens_details.cached_tokens",
-        "input_tokens_details.cached_tokens",
-    ),
-    "cache_write_tokens": ("cache_creation_input_tokens",),
-    "reasoning_tokens": (
-        "completion_tokens_details.reasoning_tokens",
-        "output_tokens_details.reasoning_tokens",
-    ),
-}
 
 
 class Conversation:
@@ -143,25 +130,20 @@ class Conversation:
         return step
 
 
-def usage_fields(usage: Any, notation: Notation) -> dict[str, int]:
-    """Token counts from OpenAI's or Anthropic's ``usage``."""
-    counts = {}
-    for field, paths in _USAGE_PATHS.items():
-        for path in paths:
-            value = usage
-            for key in path.split("."):
-                value = value.get(key) if isinstance(value, dict) else None
-            try:
-                counts[field] = coerce_field(field, value, notation)
-                break
-            except UnusableError:
-                continue
-    if "input_tokens" in counts and "prompt_tokens" not in usage:
-        # Anthropic counts the cache beside the input, not inside it.
-        if usage.get("cache_read_input_tokens"):
-            counts["input_tokens"] += counts.get("cached_input_tokens", 0)
-        counts["input_tokens"] += counts.get("cache_write_tokens", 0)
-    return counts
+def usage_fields(usage: Any, notation: Notation) -> dict[str, Any]:
+    """Token counts from OpenAI's or Anthropic's ``usage``, even if they were saved as text."""
+
+    def counts(source: Any) -> dict[str, Any]:
+        found = {}
+        for key, value in source.items() if isinstance(source, dict) else ():
+            with suppress(FieldError):
+                is_group = isinstance(value, dict)
+                found[key] = (
+                    counts(value) if is_group else coerce_field("input_tokens", value, notation)
+                )
+        return found
+
+    return read_usage({"usage": counts(usage)})
 
 
 def _tool_step(call: ToolCall) -> dict[str, Any]:

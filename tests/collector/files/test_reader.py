@@ -141,7 +141,7 @@ def test_identical_events_are_numbered_across_chunks(save, monkeypatch):
 
 def test_a_folder_skips_what_is_not_data_but_not_broken_data(save, tmp_path):
     save(LINES, "deep/er/log.txt")
-    save("# Notes\n| task_id | what |\n", "README.md")
+    save(f"# Notes\n| task_id | what |\n{LINES}", "README.md")
     save({"expected": 4}, "truth.json")
     save(LINES, ".hidden/log.jsonl")
     save("oops", "broken.jsonl")
