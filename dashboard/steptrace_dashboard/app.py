@@ -10,7 +10,10 @@ from starlette.routing import BaseRoute
 from streamlit.web.bootstrap import load_config_options
 
 from steptrace_dashboard.host import Host
+from steptrace_dashboard.routes import page_routes
+from steptrace_dashboard.shell import run_page
 from steptrace_dashboard.theme import streamlit_theme
+from steptrace_dashboard.view import assets_route
 
 _OPTIONS = {
     "browser.gatherUsageStats": False,
@@ -35,9 +38,10 @@ def create_app(
 ) -> st.App:
     """Build the application. Streamlit's options are global, so a process has only one."""
 
-    def run_page() -> None:
-        st.text(host.url)
+    def entry() -> None:
+        run_page(host)
 
-    app = st.App(run_page, routes=routes, middleware=middleware, lifespan=lifespan)
+    all_routes = [assets_route(), *page_routes(host), *routes]
+    app = st.App(entry, routes=all_routes, middleware=middleware, lifespan=lifespan)
     load_config_options(_OPTIONS | streamlit_theme())
     return app

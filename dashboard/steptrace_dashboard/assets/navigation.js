@@ -1,0 +1,73 @@
+// Links and forms change the page without loading it again, and a pasted id opens its task.
+import { isShortcut, isTyping } from "./dom.js";
+
+function go(href, { stay } = {}) {
+  const url = new URL(href, location.href);
+  if (url.href !== location.href) history.pushState({}, "", url);
+  // The explorer cancels this when the address only names another of its steps.
+  if (!dispatchEvent(new CustomEvent("steptrace:go", { detail: url, cancelable: true }))) return;
+  // Streamlit runs the page for the current address whenever the history moves.
+  dispatchEvent(new PopStateEvent("popstate"));
+  if (!stay) document.querySelector("[data-testid=stMain]")?.scrollTo(0, 0);
+}
+
+async function openTask(text) {
+  if (!text.trim() || text.length > 1000) return false;
+  const id = await fetch(`/dashboard/lookup?${new URLSearchParams({ q: text })}`)
+    .then((response) => response.json())
+    .catch(() => null);
+  if (typeof id !== "string") return false;
+  document.activeElement?.closest("form.search")?.reset();
+  document.activeElement?.blur();
+  go(`/task?${new URLSearchParams({ id })}`);
+  return true;
+}
+
+document.addEventListener("click", (event) => {
+  for (const menu of document.querySelectorAll("details.menu[open]")) {
+    if (!menu.contains(event.target)) menu.open = false;
+  }
+  if (!event.target.closest(".steptrace")) return;
+  const copy = event.target.closest("[data-copy]");
+  if (copy) return void copyText(copy);
+  const selecting = !getSelection().isCollapsed;
+  const link =
+    event.target.closest("a[href]") ??
+    (selecting ? null : event.target.closest("tr")?.querySelector("a.row-link"));
+  if (!link || link.target || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  go(link.href, { stay: "stay" in link.dataset });
+});
+
+async function copyText(button) {
+  // Browsers offer no clipboard to a page served over plain HTTP from another machine.
+  if (!navigator.clipboard) return prompt("Copy this:", button.dataset.copy);
+  await navigator.clipboard.writeText(button.dataset.copy);
+  button.classList.add("done");
+  setTimeout(() => button.classList.remove("done"), 1200);
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target.closest(".steptrace form");
+  if (!form) return;
+  event.preventDefault();
+  const fields = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  if (form.matches(".search") && (await openTask(fields.get("q") ?? ""))) return;
+  go(form.getAttribute("action") + (fields.size ? `?${fields}` : ""));
+});
+
+document.addEventListener("paste", (event) => {
+  const box = event.target.closest?.("form.search input");
+  const replacesAll = box && box.selectionEnd - box.selectionStart === box.value.length;
+  if (replacesAll || !isTyping(event)) openTask(event.clipboardData.getData("text"));
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && event.target.closest(".steptrace")) event.target.blur();
+  if (!isShortcut(event)) return;
+  if (event.key === "/") {
+    event.preventDefault();
+    document.querySelector("form.search input")?.select();
+  }
+  document.querySelector(`a[data-key="${CSS.escape(event.key)}"]`)?.click();
+});

@@ -1,0 +1,67 @@
+"""Plotly charts in one style."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from steptrace_dashboard.nodes import Child, heading
+from steptrace_dashboard.theme import CHART_COLORS, Tone
+from steptrace_dashboard.view import show
+
+
+def literal(text: str) -> str:
+    """Users' text for a label or a hover, where Plotly would read HTML tags."""
+    return html.escape(text, quote=False)
+
+
+def line(
+    name: str, x: Sequence[Any], y: Sequence[float | None], tone: Tone, hover: Sequence[str]
+) -> Any:
+    """An unknown value leaves a gap. ``hover`` is plain text."""
+    return go.Scatter(
+        name=literal(name),
+        x=x,
+        y=y,
+        mode="lines+markers",
+        line={"color": CHART_COLORS[tone], "width": 2},
+        marker={"size": 5},
+        cliponaxis=False,
+        hovertext=[literal(text) for text in hover],
+        hoverinfo="x+text",
+    )
+
+
+def bars(
+    name: str, x: Sequence[Any], y: Sequence[float | None], tone: Tone, hover: Sequence[str]
+) -> Any:
+    """``hover`` is plain text."""
+    return go.Bar(
+        name=literal(name),
+        x=x,
+        y=y,
+        marker={"color": CHART_COLORS[tone]},
+        hovertext=[literal(text) for text in hover],
+        hoverinfo="x+text",
+    )
+
+
+def chart(key: str, title: str, note: Child, traces: Sequence[Any], **layout: Any) -> None:
+    """A titled chart. ``layout`` is Plotly's, as in ``yaxis_tickformat=".0%"``."""
+    figure = go.Figure(list(traces))
+    figure.update_layout(
+        margin={"l": 0, "r": 4, "t": 8, "b": 0},
+        barmode="stack",
+        bargap=0.2,
+        hovermode="x",
+        dragmode=False,
+        showlegend=len(traces) > 1,
+        legend={"orientation": "h", "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        yaxis_rangemode="tozero",
+    )
+    figure.update_layout(**layout)
+    with st.container(border=True, gap="xsmall"):
+        show(f"{key}-title", heading(title, note))
+        st.plotly_chart(figure, key=key, height=200, config={"displayModeBar": False})

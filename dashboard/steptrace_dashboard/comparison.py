@@ -1,0 +1,93 @@
+"""Two tasks side by side, aligned by step."""
+
+from itertools import groupby
+
+from steptrace_analysis.compare import Comparison, Headline, Row, Side
+from steptrace_analysis.formats import count, duration, money
+from steptrace_dashboard.links import task_link
+from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice, words
+from steptrace_dashboard.task_table import cost_text, outcome_badges, task_tone
+from steptrace_dashboard.values import changes_block
+
+_MOST_ROWS = 600
+_LONGEST_OPEN_RUN = 8
+
+
+def comparison_view(comparison: Comparison) -> Child:
+    rows, first = comparison["rows"], comparison["first_divergence"]
+    start = max(0, (first or 0) - _MOST_ROWS // 2) if len(rows) > _MOST_ROWS else 0
+    shown = list(enumerate(rows))[start : start + _MOST_ROWS]
+    body: list[Child] = []
+    for diverges, group in groupby(shown, lambda item: item[1]["diverges"]):
+        lines = [_row(comparison, row, index == first) for index, row in group]
+        if diverges or len(lines) <= _LONGEST_OPEN_RUN:
+            body += lines
+        else:
+            body += [lines[0], fold(f"{len(lines) - 3:,} matching steps", lines[1:-2]), *lines[-2:]]
+    marks = [
+        *(badge(f"only A: {words(kind)}", "warn") for kind in comparison["findings_gone"]),
+        *(badge(f"only B: {words(kind)}", "warn") for kind in comparison["findings_new"]),
+    ]
+    summary = el("div.row", el("b", comparison["summary"]), marks)
+    part = f"Showing rows {start + 1:,}–{start + len(shown):,} of {len(rows):,}."
+    return [
+        notice(summary, tone="warn" if comparison["diverged"] else "good"),
+        el("div.pair", _headline("A", comparison["a"]), _headline("B", comparison["b"])),
+        el("div.aligned", body),
+        muted(part, " ", el("code", "steptrace diff"), " prints all.")
+        if len(shown) < len(rows)
+        else None,
+    ]
+
+
+def _headline(letter: str, task: Headline) -> Node:
+    figures = [
+        count(task["step_count"], "step"),
+        count(task["tool_failures"], "tool failure"),
+        duration(task["latency_ms"]) if task["latency_ms"] is not None else None,
+        cost_text(task) if task["cost_usd"] is not None else "cost unknown",
+        task["version"],
+        task["model"],
+    ]
+    name = el("a.mono.clip", task["task_id"], href=task_link(task["task_id"]))
+    return el(
+        f"div.diagnosis.{task_tone(task)}",
+        el("div.row", el("b", letter), name, outcome_badges(task)),
+        el("p", task["diagnosis"]["sentence"]),
+        el("p.clip", muted("Asked: "), task["title"]) if task["title"] else None,
+        el("div.facts", [el("span", text) for text in figures if text]),
+    )
+
+
+def _row(comparison: Comparison, row: Row, is_first: bool) -> Node:
+    changes: Child = None
+    if row["changes"]:
+        changes = changes_block(row["changes"], row["more_changes"])
+        if not row["diverges"]:
+            total = len(row["changes"]) + row["more_changes"]
+            changes = fold(f"{count(total, 'value')} differing", changes)
+    return el(
+        "div.pairing" + (".diverges" if row["diverges"] else "") + (".first" if is_first else ""),
+        el("div.across", badge("First divergence", "warn")) if is_first else None,
+        _side(comparison["a"]["task_id"], row["a"]),
+        _side(comparison["b"]["task_id"], row["b"]),
+        el("div.across", changes) if changes else None,
+    )
+
+
+def _side(task_id: str, side: Side | None) -> Node:
+    if side is None:
+        return el("div.side.absent")
+    cost, latency = side["cost_usd"], side["latency_ms"]
+    return el(
+        "a.side",
+        el("span.step-number", str(side["number"])),
+        el("span.kind", title=side["kind"]),
+        el("span.step-label", side["label"]),
+        el("span.alarm.clip", side["error"], title=side["error"]) if side["error"] else None,
+        el("span.spacer"),
+        muted(duration(latency)) if latency is not None else None,
+        muted(money(cost)) if cost is not None else None,
+        href=task_link(task_id, side["step_id"]),
+        data_kind=side["kind"],
+    )

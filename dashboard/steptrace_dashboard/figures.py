@@ -1,0 +1,98 @@
+"""Headline numbers and breakdowns, each beside what it leaves out."""
+
+from collections.abc import Callable, Sequence
+
+from steptrace_analysis.formats import UNKNOWN, count, money, number, percent
+from steptrace_analysis.service import Figures, Group
+from steptrace_dashboard.filters import Filters
+from steptrace_dashboard.links import term
+from steptrace_dashboard.nodes import Child, Node, badge, card, el, muted, table, words
+from steptrace_dashboard.task_table import cost_text
+from steptrace_dashboard.theme import OUTCOME_TONES, Tone
+
+
+def headline(stats: Figures, filters: Filters) -> Node:
+    unrated, untimed = stats["tasks"] - stats["rated"], stats["untimed_tasks"]
+    unpriced, no_usage = stats["unpriced_calls"], stats["calls_without_usage"]
+    cost, succeeded = stats["cost_usd"], stats["succeeded"]
+    tokens = f"tokens: {number(stats['input_tokens'])} in, {number(stats['output_tokens'])} out"
+    return el(
+        "div.cards",
+        card(
+            "Tasks",
+            number(stats["tasks"]),
+            f"{untimed:,} without times, dated by arrival" if untimed else None,
+            href=filters.link("/tasks"),
+        ),
+        card(
+            "Success rate",
+            percent(stats["success_rate"]),
+            f"{succeeded:,} of {stats['rated']:,}"
+            + (f"; {unrated:,} without a result left out" if unrated else ""),
+            f"{stats['successes_judged']:,} judged, {stats['successes_declared']:,} declared, "
+            f"{stats['successes_inferred']:,} inferred",
+            f"{stats['successes_with_findings']:,} with findings",
+            href=filters.narrowed("success:false").link("/tasks"),
+        ),
+        card(
+            "Mean steps",
+            number(stats["mean_steps"], 1),
+            count(stats["steps"], "step"),
+            count(stats["model_calls"], "model call"),
+            href=filters.link("/tasks", sort="steps"),
+        ),
+        card(
+            "Tool failure rate",
+            percent(stats["tool_failure_rate"]),
+            f"{stats['tool_failures']:,} of {count(stats['tool_calls'], 'call')}",
+            href=filters.link("/tasks", sort="failures"),
+        ),
+        card(
+            "Cost",
+            money(cost),
+            count(unpriced, "unpriced call") + (" left out" if cost else "") if unpriced else None,
+            f"{money(cost / succeeded)} per success"
+            if cost and succeeded and not unpriced
+            else None,
+            tokens if stats["input_tokens"] is not None else None,
+            f"{count(no_usage, 'call')} without token counts" if no_usage else None,
+            href=filters.link("/tasks", sort="cost"),
+        ),
+    )
+
+
+def meter(share: float | None, tone: Tone) -> Node:
+    """A percentage beside a bar of that length."""
+    if share is None:
+        return muted(UNKNOWN)
+    bar = el(f"span.meter.{tone}", el("i", style=f"width:{share:.1%}"))
+    return el("span.row.end", percent(share), bar)
+
+
+def outcome_table(groups: Sequence[Group], filters: Filters) -> Node:
+    total = sum(group["tasks"] for group in groups)
+    tones: dict[str, Tone] = {str(outcome): tone for outcome, tone in OUTCOME_TONES.items()}
+    rows: list[list[Child]] = []
+    for group in sorted(groups, key=lambda group: -group["tasks"]):
+        outcome = str(group["key"])
+        href = filters.narrowed(term("outcome", outcome)).link("/tasks")
+        name = el("a.row-link", badge(words(outcome), tones[outcome]), href=href)
+        rows.append([name, number(group["tasks"]), meter(group["tasks"] / total, tones[outcome])])
+    return table(["Outcome", "Tasks", "Share"], rows)
+
+
+def breakdown_table(title: str, groups: Sequence[Group], href: Callable[[str], str]) -> Node:
+    rows: list[list[Child]] = [
+        [
+            muted("not set")
+            if group["key"] is None
+            else el("a.row-link.clip", str(group["key"]), href=href(str(group["key"]))),
+            number(group["tasks"]),
+            meter(group["success_rate"], "good"),
+            number(group["mean_steps"], 1),
+            percent(group["tool_failure_rate"]),
+            cost_text(group),
+        ]
+        for group in groups
+    ]
+    return table([title, "Tasks", "Success rate", "Mean steps", "Tool failures", "Cost"], rows)

@@ -1,0 +1,107 @@
+"""The search and the period of a page: read from its address, changed by links and forms."""
+
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import cast, get_args
+
+import streamlit as st
+
+from steptrace_analysis.service import Selection, Sort
+from steptrace_dashboard.links import Param, link
+from steptrace_dashboard.nodes import Node, el, muted
+
+# All time comes first and is the default: a file imported today may hold last year's tasks.
+_PERIODS = {"": "All time", "1h": "1 h", "24h": "24 h", "7d": "7 days", "30d": "30 days"}
+
+
+@dataclass(frozen=True)
+class Filters:
+    q: str = ""
+    since: str = ""
+    through: str = ""
+    """The last day, which is included, as a person picking dates expects."""
+    until: str = ""
+    """The end, which is excluded, as in the API."""
+
+    @classmethod
+    def from_address(cls) -> "Filters":
+        names = ("q", "since", "through", "until")
+        return cls(*(st.query_params.get(name, "").strip() for name in names))
+
+    @property
+    def selection(self) -> Selection:
+        try:
+            until = (date.fromisoformat(self.through) + timedelta(days=1)).isoformat()
+        except (ValueError, OverflowError):
+            until = self.through or self.until
+        return Selection(self.q, self.since or None, until or None)
+
+    @property
+    def params(self) -> dict[str, Param]:
+        return dict(vars(self))
+
+    def narrowed(self, search_term: str) -> "Filters":
+        return replace(self, q=f"{self.q} {search_term}".strip())
+
+    def link(self, path: str, **params: Param) -> str:
+        return link(path, **(self.params | params))
+
+
+def sort_from_address() -> Sort:
+    sort = st.query_params.get("sort")
+    return cast(Sort, sort) if sort in get_args(Sort) else "newest"
+
+
+def search_box(
+    path: str, placeholder: str, *, q: str = "", keep: dict[str, Param] | None = None
+) -> Node:
+    """A form that opens the task whose id it is given, and otherwise goes to ``path?q=``."""
+    return el(
+        "form.search",
+        el(
+            "input",
+            type="search",
+            name="q",
+            value=q,
+            placeholder=placeholder,
+            aria_label=placeholder,
+            autocomplete="off",
+            spellcheck="false",
+        ),
+        _hidden((keep or {}) | {"q": None}),
+        action=path,
+        role="search",
+    )
+
+
+def period_picker(filters: Filters, path: str, timezone: str, **keep: Param) -> Node:
+    ends = filters.through or filters.until
+    choices = [
+        el(
+            "a",
+            label,
+            href=link(path, q=filters.q, since=since, **keep),
+            aria_current="true" if since == filters.since and not ends else None,
+        )
+        for since, label in _PERIODS.items()
+    ]
+    custom = bool(ends) or filters.since not in _PERIODS
+    dates = el(
+        "form.menu-body",
+        el("label", "First day", el("input", type="date", name="since", value=filters.since)),
+        el("label", "Last day", el("input", type="date", name="through", value=filters.through)),
+        _hidden({"q": filters.q, **keep}),
+        el("button.button", "Apply"),
+        action=path,
+    )
+    label = f"{filters.since or 'start'} to {ends or 'now'}" if custom else "Dates"
+    menu = el("details.menu", el("summary", label, aria_current="true" if custom else None), dates)
+    return el("div.row", el("div.segments", choices, menu), muted(timezone))
+
+
+def _hidden(params: dict[str, Param]) -> list[Node]:
+    return [
+        el("input", type="hidden", name=name, value=value)
+        for name, value in params.items()
+        if isinstance(value, str) and value
+    ]

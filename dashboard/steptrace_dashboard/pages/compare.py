@@ -1,0 +1,42 @@
+"""Any two tasks, side by side."""
+
+import streamlit as st
+
+from steptrace_analysis.compare import compare_tasks
+from steptrace_dashboard.comparison import comparison_view
+from steptrace_dashboard.host import Host
+from steptrace_dashboard.links import compare_link
+from steptrace_dashboard.lookup import named_task
+from steptrace_dashboard.nodes import Node, el, muted, notice
+from steptrace_dashboard.view import show
+
+_MOST_WHOLE_STEPS = 2_000
+
+
+def render(host: Host) -> None:
+    a, b = (st.query_params.get(name, "").strip() for name in "ab")
+    form = el(
+        "form.row.filters",
+        _field("a", a),
+        _field("b", b),
+        el("button.button", "Compare"),
+        el("a.button", "Swap", href=compare_link(b, a)) if a and b else None,
+        action="/compare",
+    )
+    show("choice", form)
+    if not (a and b):
+        hint = "Enter two task ids. A failed task's page finds the most similar success for you."
+        show("comparison", muted(hint))
+        return
+    service, note = host.service, None
+    left, right = (service.get_outline(named_task(service, text) or text) for text in (a, b))
+    if max(len(left["steps"]), len(right["steps"])) <= _MOST_WHOLE_STEPS:
+        left, right = (service.get_task(task["task_id"]) for task in (left, right))
+    else:
+        note = notice("A task this long is compared by its calls, hashes and errors only.")
+    show("comparison", note, comparison_view(compare_tasks(left, right)))
+
+
+def _field(name: str, value: str) -> Node:
+    label = f"Task {name.upper()}"
+    return el("input.mono", name=name, value=value, placeholder=label, aria_label=label)

@@ -1,0 +1,130 @@
+"""How the agents are doing, for a period and a filter."""
+
+from collections.abc import Callable
+from functools import partial
+
+import streamlit as st
+
+from steptrace_analysis.service import Group, GroupBy, Stats
+from steptrace_dashboard import trends
+from steptrace_dashboard.figures import breakdown_table, headline, outcome_table
+from steptrace_dashboard.filters import Filters, period_picker, search_box
+from steptrace_dashboard.host import Host
+from steptrace_dashboard.links import Param, task_link, term
+from steptrace_dashboard.nodes import Child, el, heading, notice
+from steptrace_dashboard.task_table import task_table
+from steptrace_dashboard.view import show
+from steptrace_dashboard.welcome import is_empty, nothing_found
+
+_BREAKDOWNS: dict[str, GroupBy] = {
+    "goal": "goal",
+    "version": "version",
+    "model": "model",
+    "agent": "agent_id",
+    "project": "project",
+}
+_MOST_GROUPS = 12
+_WAIT_SECONDS = 2
+
+
+def render(host: Host) -> None:
+    filters = Filters.from_address()
+    if is_empty(host):
+        show("welcome", nothing_found(host, filters, "/"))
+        _wait_for_a_task(host)
+        return
+    by = st.query_params.get("by")
+    keep: dict[str, Param] = {"by": by}
+    placeholder = "Filter, as in goal:refund model:gpt-4.1"
+    box = search_box("/", placeholder, q=filters.q, keep=filters.params | keep)
+    period = period_picker(filters, "/", host.settings.timezone, **keep)
+    show("filters", el("div.row.filters", period, box))
+    stats = host.service.stats(filters.selection)
+    hints = [notice(hint, tone="warn") for hint in stats["hints"]]
+    if not stats["tasks"]:
+        show("headline", hints, nothing_found(host, filters, "/"))
+        return
+    show("headline", hints, headline(stats, filters))
+    _charts(host, filters, stats)
+    outcomes = [heading("Outcomes"), outcome_table(_groups(host, filters, "outcome"), filters)]
+    show(
+        "tables",
+        el(
+            "div.pair.uneven",
+            el("div.stack", outcomes),
+            el("div.stack", _breakdown(host, filters, by)),
+        ),
+        _latest_failures(host, filters),
+    )
+
+
+@st.fragment(run_every=_WAIT_SECONDS)
+def _wait_for_a_task(host: Host) -> None:
+    if not is_empty(host):
+        st.rerun()
+
+
+def _groups(host: Host, filters: Filters, group_by: GroupBy) -> list[Group]:
+    return host.service.stats(filters.selection, group_by=group_by).get("groups", [])
+
+
+def _charts(host: Host, filters: Filters, stats: Stats) -> None:
+    bucket = trends.bucket_for(stats)
+    periods = _groups(host, filters, bucket)
+    # One period makes no trend, and a figure that is unknown throughout makes no chart.
+    wanted = {
+        trends.success_trend: stats["rated"],
+        trends.failure_trend: stats["tool_calls"],
+        trends.cost_trend: stats["cost_usd"],
+        trends.volume_trend: True,
+        trends.steps_trend: True,
+    }
+    note = f"by {bucket}, {stats['timezone']}"
+    charts: list[Callable[[], None]] = [
+        partial(draw, periods, note) for draw, known in wanted.items() if known and len(periods) > 1
+    ]
+    charts.append(partial(trends.step_distribution, _groups(host, filters, "step_count")))
+    for start in range(0, len(charts), 3):
+        row = charts[start : start + 3]
+        for column, draw_chart in zip(st.columns(len(row)), row, strict=True):
+            with column:
+                draw_chart()
+
+
+def _breakdown(host: Host, filters: Filters, by: str | None) -> Child:
+    field = by if by in _BREAKDOWNS else "goal"
+    groups = sorted(_groups(host, filters, _BREAKDOWNS[field]), key=lambda group: -group["tasks"])
+    choices = [
+        el(
+            "a.chip",
+            name,
+            href=filters.link("/", by=name),
+            aria_current="true" if name == field else None,
+            data_stay=True,
+        )
+        for name in _BREAKDOWNS
+    ]
+    cut = f"the largest {_MOST_GROUPS} of {len(groups):,}" if len(groups) > _MOST_GROUPS else None
+    return [
+        heading("Breakdown", el("span.row", choices, cut)),
+        breakdown_table(
+            field.capitalize(),
+            groups[:_MOST_GROUPS],
+            lambda value: filters.narrowed(term(field, value)).link("/tasks"),
+        ),
+    ]
+
+
+def _latest_failures(host: Host, filters: Filters) -> Child:
+    failing = filters.narrowed("success:false")
+    tasks = host.service.find_tasks(failing.selection, limit=5)["tasks"]
+    if not tasks:
+        return None
+    return [
+        heading("Latest failures", el("a", "See all", href=failing.link("/tasks"))),
+        task_table(
+            tasks,
+            host.settings.timezone,
+            href=lambda task_id: task_link(task_id, None, **failing.params),
+        ),
+    ]

@@ -1,0 +1,84 @@
+"""What the server has received, refused and set aside. Exporters never report that themselves."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+
+from steptrace_analysis.errors import SteptraceError
+from steptrace_analysis.formats import UNKNOWN, count, local_time, number
+from steptrace_analysis.service import Problem, Status
+from steptrace_dashboard.host import Host
+from steptrace_dashboard.nodes import Child, card, el, heading, muted, notice, table
+from steptrace_dashboard.view import show
+
+_REFRESH_SECONDS = 5
+
+
+@st.fragment(run_every=_REFRESH_SECONDS)
+def render(host: Host) -> None:
+    try:
+        show("status", _content(host, host.service.status()))
+    except SteptraceError as error:
+        show("status", notice(str(error), tone="bad"))
+
+
+def _content(host: Host, status: Status) -> Child:
+    timezone = host.settings.timezone
+    rejected = sum(door["rejected"] for door in status["intake"])
+    size = status["size_bytes"]
+    doors: list[list[Child]] = [
+        [
+            el("code", door["source"]),
+            number(door["requests"]),
+            number(door["accepted"]),
+            el("span.alarm" if door["rejected"] else "span.muted", number(door["rejected"])),
+            local_time(door["last_at"], timezone) if door["last_at"] else muted("never"),
+        ]
+        for door in status["intake"]
+    ]
+    agents: list[list[Child]] = [[name, el("code", target)] for name, target in host.agents.items()]
+    return [
+        notice("Tasks are being rebuilt from their events.") if status["rebuilding"] else None,
+        el(
+            "div.cards",
+            card("Tasks", number(status["tasks"]), "replays included"),
+            card("Source records", number(status["records"])),
+            card("Rejected", number(rejected), "since the server started"),
+            card(
+                "Waiting",
+                count(status["pending_batches"], "batch", "batches"),
+                "stored, not yet assembled",
+            ),
+            card(
+                "Database", UNKNOWN if size is None else f"{size / 1e6:,.1f} MB", status["database"]
+            ),
+        ),
+        heading("Received", f"since {local_time(status['started_at'], timezone)} {timezone}"),
+        table(["Source", "Requests", "Accepted", "Rejected", f"Latest ({timezone})"], doors)
+        if doors
+        else muted("Nothing yet. Send to ", el("code", host.url), "."),
+        heading("Rejected, and why"),
+        _problems(status["rejections"], timezone) or muted("Nothing was rejected."),
+        heading("Set aside", "stored, but could not be made into steps"),
+        _problems(status["set_aside"], timezone) or muted("Nothing was set aside."),
+        heading("Agents for replay"),
+        table(["Name", "Function"], agents, text=2)
+        if agents
+        else muted(
+            "None. Add one with ", el("code", "steptrace serve --agent NAME=module:function"), "."
+        ),
+    ]
+
+
+def _problems(problems: Sequence[Problem], timezone: str) -> Child:
+    rows: list[list[Child]] = [
+        [
+            el("code", problem["source"]),
+            el("p", problem["reason"]),
+            number(problem["count"]),
+            local_time(problem["last_at"], timezone),
+        ]
+        for problem in problems
+    ]
+    columns = ["Source", "Reason", "Count", f"Latest ({timezone})"]
+    return table(columns, rows, text=2) if rows else None

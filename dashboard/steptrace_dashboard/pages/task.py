@@ -1,0 +1,91 @@
+"""One task: what happened to it, step by step, and what to do about it."""
+
+import streamlit as st
+
+from steptrace_analysis.errors import NotFoundError
+from steptrace_analysis.service import Service
+from steptrace_analysis.task import Task
+from steptrace_dashboard.filters import Filters, sort_from_address
+from steptrace_dashboard.host import Host
+from steptrace_dashboard.links import compare_link, link
+from steptrace_dashboard.nodes import Node, el, notice
+from steptrace_dashboard.task import header
+from steptrace_dashboard.task.actions import evidence_menu, verdict_menu
+from steptrace_dashboard.task.lanes import lanes
+from steptrace_dashboard.task.neighbours import neighbour_links
+from steptrace_dashboard.task.outline import outline
+from steptrace_dashboard.task.pictures import pictures
+from steptrace_dashboard.task.related import related
+from steptrace_dashboard.task.replay import replay_controls, replay_result
+from steptrace_dashboard.view import mount, show
+
+# Up to here a task is read whole, so that its rows can show arguments and messages.
+_SMALL_TASK_STEPS = 300
+_FOLLOW_SECONDS = 3
+
+
+def render(host: Host) -> None:
+    service, asked = host.service, st.query_params.get("id", "")
+    if not asked:
+        show("no-task", notice("Paste a task id in the box above, or ", _browse("", "browse"), "."))
+        return
+    try:
+        task = _load(service, asked)
+    except NotFoundError as error:
+        show("no-task", notice(str(error), " ", _browse(asked, "Search for it"), tone="warn"))
+        return
+    task_id = task["task_id"]
+    st.set_page_config(f"{task_id} · steptrace")
+    filters, sort = Filters.from_address(), sort_from_address()
+    context = filters.params | {"sort": st.query_params.get("sort")}
+    show(
+        "task-header",
+        header.identity(task, neighbour_links(service, task, filters.selection, sort, context)),
+        header.facts(task, host.settings.timezone),
+        header.diagnosis(task, context),
+    )
+    actions, replayed = st.container(), st.container()
+    # The steps come before anything that needs another query.
+    if strip := lanes(task, context):
+        show("lanes", strip)
+    mount("explorer", "explorer", outline(task) | {"asked": asked})
+    similar = service.find_similar(task_id)
+    with (
+        actions,
+        st.container(key="actions", horizontal=True, vertical_alignment="center", gap="xsmall"),
+    ):
+        agent = replay_controls(host, task_id)
+        match = similar["success"] if not task["success"] else None
+        other, label = None, "Compare…"
+        if task["replay_of"]:
+            other, label = compare_link(task["replay_of"], task_id), "Compare with the original"
+        elif match:
+            other, label = compare_link(task_id, match["task_id"]), "Compare with a similar success"
+        show(
+            "compare", el("div.row.end", el("a.button", label, href=other or compare_link(task_id)))
+        )
+        verdict_menu(service, task_id)
+        evidence_menu(service, task_id)
+    with replayed:
+        replay_result(host, task_id, agent)
+    pictures(task)
+    show("related", related(host, task, similar))
+    if task["outcome"] == "running":
+        _follow(service, task)
+
+
+def _browse(q: str, text: str) -> Node:
+    return el("a", text, href=link("/tasks", q=q))
+
+
+def _load(service: Service, task_id: str) -> Task:
+    task = service.get_outline(task_id)
+    return service.get_task(task_id) if len(task["steps"]) <= _SMALL_TASK_STEPS else task
+
+
+@st.fragment(run_every=_FOLLOW_SECONDS)
+def _follow(service: Service, shown: Task) -> None:
+    """Draw the page again when a running task has moved on."""
+    now = service.get_outline(shown["task_id"])
+    if any(now.get(name) != shown.get(name) for name in ("last_event_at", "step_count", "outcome")):
+        st.rerun()

@@ -1,0 +1,108 @@
+"""Search: one box, and the tasks that match."""
+
+import streamlit as st
+
+from steptrace_analysis.errors import SteptraceError
+from steptrace_analysis.formats import count
+from steptrace_analysis.service import Sort
+from steptrace_dashboard.filters import Filters, period_picker, search_box, sort_from_address
+from steptrace_dashboard.host import Host
+from steptrace_dashboard.links import Param, link, task_link
+from steptrace_dashboard.nodes import Child, Node, el, muted, notice
+from steptrace_dashboard.task_table import task_table
+from steptrace_dashboard.view import show
+from steptrace_dashboard.welcome import nothing_found
+
+_PAGE_SIZE = 50
+_FOLLOW_SECONDS = 2
+_SHORTCUTS = ("success:false", "finding:retry_storm", "policy:deny", "outcome:running")
+_EXAMPLES = {
+    "tool:compensate_order error:TIMEOUT": "every term must match",
+    '"connection reset" 退款': "free text, in any script",
+    "-outcome:completed": "a minus leaves matches out",
+    "cost>0.5 steps>10 since:24h": "figures and times",
+    "user:u_1 goal:refund version:v2": "who and what",
+    "state:drafted choice:handoff": "decisions",
+}
+
+
+def render(host: Host) -> None:
+    filters, sort = Filters.from_address(), sort_from_address()
+    live = st.query_params.get("live")
+    keep: dict[str, Param] = {"sort": st.query_params.get("sort"), "live": live}
+    toggle = filters.link("/tasks", **(keep | {"live": None if live else "1"}))
+    placeholder = "Paste a task id, or search: outcome:failed tool:refund cost>0.5"
+    shortcuts = [
+        el("a.chip.mono", text, href=filters.narrowed(text).link("/tasks", **keep))
+        for text in _SHORTCUTS
+        if text not in filters.q.split()
+    ]
+    show(
+        "search",
+        el("div.large", search_box("/tasks", placeholder, q=filters.q, keep=filters.params | keep)),
+        el(
+            "div.row",
+            period_picker(filters, "/tasks", host.settings.timezone, **keep),
+            el("a.button.live", "Follow live", href=toggle, aria_current="true" if live else None),
+            el("span.spacer"),
+            shortcuts,
+            _syntax(),
+        ),
+    )
+    trail = st.query_params.get_all("after")
+
+    @st.fragment(run_every=_FOLLOW_SECONDS if live else None)
+    def results() -> None:
+        try:
+            show("results", _results(host, filters, sort, trail, keep))
+        except SteptraceError as error:
+            show("results", notice(str(error), tone="bad"))
+
+    results()
+
+
+def _syntax() -> Node:
+    rows = [[el("dt", el("code", q)), el("dd", muted(text))] for q, text in _EXAMPLES.items()]
+    return el("details.menu", el("summary.chip", "Syntax"), el("dl.menu-body.syntax", list(rows)))
+
+
+def _results(
+    host: Host, filters: Filters, sort: Sort, trail: list[str], keep: dict[str, Param]
+) -> Child:
+    """``trail`` holds the cursor of each page so far, since a cursor only leads forwards."""
+    service = host.service
+    cursor = trail[-1] if trail else None
+    page = service.find_tasks(filters.selection, sort=sort, limit=_PAGE_SIZE, cursor=cursor)
+    hints = [notice(hint, tone="warn") for hint in page["hints"]]
+    if not page["tasks"]:
+        return [hints, nothing_found(host, filters, "/tasks")]
+    stats = service.stats(filters.selection)
+    first = len(trail) * _PAGE_SIZE + 1
+
+    def turn(label: str, after: list[str] | None) -> Node:
+        if after is None:
+            return el("span.chip.disabled", label)
+        return el("a.chip", label, href=filters.link("/tasks", **keep, after=after))
+
+    pager = el(
+        "div.row.end",
+        muted(f"{first:,}–{first + len(page['tasks']) - 1:,}"),
+        turn("‹ Previous page", trail[:-1] if trail else None),
+        turn("Next page ›", [*trail, page["next_cursor"]] if page["next_cursor"] else None),
+    )
+    paging = pager if trail or page["next_cursor"] else None
+    summary = el(
+        "div.row",
+        el("b", count(stats["tasks"], "task")),
+        el("a", "Figures for these", href=link("/", **filters.params)),
+        el("span.spacer"),
+        paging,
+    )
+    listing = task_table(
+        page["tasks"],
+        host.settings.timezone,
+        href=lambda task_id: task_link(task_id, None, **filters.params, sort=keep["sort"]),
+        sort=sort,
+        sort_href=lambda order: filters.link("/tasks", **(keep | {"sort": order})),
+    )
+    return [hints, summary, listing, paging]

@@ -1,0 +1,51 @@
+"""What a reader can do with a task besides replaying it: judge it, and take its evidence away."""
+
+import re
+import uuid
+
+import streamlit as st
+
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.evidence import evidence_markdown, evidence_yaml
+from steptrace_analysis.service import Service
+
+
+def verdict_menu(service: Service, task_id: str) -> None:
+    # Keys hold the task id, so a note typed for one task is never saved on another.
+    with st.popover("Verdict", key=f"verdict-{task_id}"), st.form(f"verdict-form-{task_id}"):
+        note = st.text_area("Note", placeholder="What should the agent have done?", width=340)
+        with st.container(horizontal=True):
+            success = st.form_submit_button("Mark as success")
+            failure = st.form_submit_button("Mark as failure")
+    if not (success or failure):
+        return
+    score = {
+        "task_id": task_id,
+        "name": "success",
+        "value": success,
+        "score_id": uuid.uuid4().hex,
+        "source": "dashboard",
+    }
+    receipt = service.add_scores([score | ({"comment": note} if note.strip() else {})])
+    if receipt["rejected"]:
+        raise BadInputError(receipt["rejected"][0]["reason"])
+    st.rerun()
+
+
+def evidence_menu(service: Service, task_id: str) -> None:
+    stem = "evidence-" + re.sub(r"[^\w.-]+", "_", task_id)[:80]
+    with st.popover("Evidence card"):
+        st.download_button(
+            "Download Markdown",
+            lambda: evidence_markdown(service.get_task(task_id)),
+            f"{stem}.md",
+            "text/markdown",
+            on_click="ignore",
+        )
+        st.download_button(
+            "Download YAML",
+            lambda: evidence_yaml(service.get_task(task_id)),
+            f"{stem}.yaml",
+            "application/yaml",
+            on_click="ignore",
+        )

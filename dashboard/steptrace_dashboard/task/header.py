@@ -1,0 +1,97 @@
+"""The top of the Task page: which task this is, and what happened to it."""
+
+from steptrace_analysis.formats import count, duration, local_time, money, number
+from steptrace_analysis.task import Finding, Task
+from steptrace_dashboard.links import Param, search_link, task_link
+from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice, words
+from steptrace_dashboard.task.outline import step_numbers
+from steptrace_dashboard.task_table import cost_text, outcome_badges, task_tone
+
+_FACETS = {
+    "project": "project",
+    "goal": "goal",
+    "agent_id": "agent",
+    "version": "version",
+    "model": "model",
+    "user_id": "user",
+    "case_id": "case",
+}
+_OPEN_FINDINGS = 3
+_LINKED_STEPS = 6
+
+
+def identity(task: Task, neighbours: Child) -> Node:
+    original = task["replay_of"]
+    return el(
+        "div.row.identity",
+        el("h1.mono", task["task_id"]),
+        el("button.chip.copy", "Copy", data_copy=task["task_id"], title="Copy the task id"),
+        outcome_badges(task),
+        badge("incomplete", "warn") if task["incomplete"] else None,
+        badge(task["origin"], "accent") if task["origin"] != "production" else None,
+        el("a", "of ", original, href=task_link(original)) if original else None,
+        el("span.spacer"),
+        neighbours,
+    )
+
+
+def facts(task: Task, timezone: str) -> Node:
+    started = f"{local_time(task['started_at'], timezone)} {timezone}"
+    failed = f", {task['tool_failures']:,} failed" if task["tool_failures"] else ""
+    figures = [
+        started if task["timed"] else f"no times recorded; received {started}",
+        duration(task["latency_ms"]) if task["latency_ms"] is not None else None,
+        count(task["step_count"], "step"),
+        count(task["tool_calls"], "tool call") + failed,
+        _tokens(task),
+        "cost unknown" if task["cost_usd"] is None else cost_text(task),
+    ]
+    facets = [
+        el("a.facet", muted(field), " ", str(value), href=search_link(field, str(value)))
+        for name, field in _FACETS.items()
+        if (value := task.get(name))
+    ]
+    return el("div.facts", [el("span", text) for text in figures if text], facets)
+
+
+def _tokens(task: Task) -> str:
+    if task["input_tokens"] is None and task["output_tokens"] is None:
+        return "tokens unknown"
+    text = f"tokens: {number(task['input_tokens'])} in, {number(task['output_tokens'])} out"
+    missing = task["calls_without_usage"]
+    return f"{text} ({count(missing, 'call')} unknown)" if missing else text
+
+
+def diagnosis(task: Task, context: dict[str, Param]) -> Child:
+    numbers = step_numbers(task["steps"])
+    found = [_finding(task, finding, numbers, context) for finding in task["findings"]]
+    rest = found[_OPEN_FINDINGS:]
+    summary = el(
+        f"div.diagnosis.{task_tone(task)}",
+        el("p.sentence", task["diagnosis"]["sentence"]),
+        el("p.clip", muted("Asked: "), task["title"], title=task["title"])
+        if task["title"]
+        else None,
+        found[:_OPEN_FINDINGS],
+        fold(count(len(rest), "more finding"), rest) if rest else None,
+    )
+    return [summary, [notice(note) for note in task["notes"]]]
+
+
+def _finding(
+    task: Task, finding: Finding, numbers: dict[str, int], context: dict[str, Param]
+) -> Node:
+    ids, wasted = finding["step_ids"], finding["wasted_cost_usd"]
+    steps = [
+        el("a.chip", str(numbers.get(i, "·")), href=task_link(task["task_id"], i, **context))
+        for i in ids[:_LINKED_STEPS]
+    ]
+    said = finding["message"].rstrip(".").lower() in task["diagnosis"]["sentence"].lower()
+    return el(
+        "div.finding",
+        badge(words(finding["type"]), "warn", href=search_link("finding", finding["type"])),
+        None if said else el("span", finding["message"]),
+        el("span.row", muted("step" if len(ids) == 1 else "steps"), steps) if ids else None,
+        muted(f"and {len(ids) - len(steps):,} more") if len(ids) > len(steps) else None,
+        muted(f"{money(wasted)} wasted") if wasted else None,
+    )

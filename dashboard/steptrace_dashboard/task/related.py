@@ -1,0 +1,52 @@
+"""The tasks and scores around a task: its conversation, its replays, failures like it."""
+
+from collections.abc import Sequence
+
+from steptrace_analysis.formats import local_time
+from steptrace_analysis.jsontext import as_text
+from steptrace_analysis.service import Selection, Similar
+from steptrace_analysis.task import Score, Task, TaskSummary
+from steptrace_dashboard.host import Host
+from steptrace_dashboard.links import link, term
+from steptrace_dashboard.nodes import Child, el, heading, table
+from steptrace_dashboard.task_table import task_table
+
+_SHOWN = 8
+
+
+def related(host: Host, task: Task, similar: Similar) -> Child:
+    timezone = host.settings.timezone
+
+    def listing(title: str, tasks: Sequence[TaskSummary], note: Child = None) -> Child:
+        others = [other for other in tasks if other["task_id"] != task["task_id"]][:_SHOWN]
+        return [heading(title, note), task_table(others, timezone)] if others else None
+
+    def search(title: str, field: str, value: str | None) -> Child:
+        if value is None:
+            return None
+        q = term(field, value)
+        tasks = host.service.find_tasks(Selection(q), limit=_SHOWN + 1)["tasks"]
+        return listing(title, tasks, el("a", "See all", href=link("/tasks", q=q)))
+
+    return [
+        _scores(task["scores"], timezone),
+        search("Replays of this task", "replay_of", task["task_id"]),
+        search("Other tasks of the conversation", "conversation", task["conversation_id"]),
+        search("Other trials of the case", "case", task["case_id"]),
+        listing("Similar failures", similar["failures"]),
+    ]
+
+
+def _scores(scores: Sequence[Score], timezone: str) -> Child:
+    rows: list[list[Child]] = [
+        [
+            score["name"],
+            as_text(score["value"]),
+            el("p", score.get("comment")),
+            score.get("source"),
+            local_time(score["created_at"], timezone) if "created_at" in score else None,
+        ]
+        for score in reversed(scores)
+    ]
+    columns = ["Name", "Value", "Note", "Source", f"Given ({timezone})"]
+    return [heading("Verdicts and scores"), table(columns, rows, text=5)] if rows else None

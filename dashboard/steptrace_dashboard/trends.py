@@ -1,0 +1,92 @@
+"""Figures over time, in the configured time zone."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Literal
+
+from steptrace.times import from_iso
+from steptrace_analysis.formats import count, number, percent
+from steptrace_analysis.service import Figures, Group
+from steptrace_dashboard.charts import bars, chart, line
+from steptrace_dashboard.task_table import cost_text
+from steptrace_dashboard.theme import Tone
+
+Bucket = Literal["hour", "day", "week", "month"]
+
+_LONGEST_SPANS: dict[Bucket, timedelta] = {
+    "hour": timedelta(days=3),
+    "day": timedelta(days=120),
+    "week": timedelta(days=730),
+}
+
+
+def bucket_for(stats: Figures) -> Bucket:
+    first, last = stats["first_started_at"], stats["last_started_at"]
+    span = from_iso(last) - from_iso(first) if first and last else timedelta()
+    return next((bucket for bucket, most in _LONGEST_SPANS.items() if span <= most), "month")
+
+
+def _times(groups: Sequence[Group]) -> list[str]:
+    """Local wall-clock times: Plotly has no time zones."""
+    return [str(group["key"])[:16] for group in groups]
+
+
+def success_trend(groups: Sequence[Group], note: str) -> None:
+    hover = [f"{percent(g['success_rate'])}: {g['succeeded']:,} of {g['rated']:,}" for g in groups]
+    trace = line("success", _times(groups), [g["success_rate"] for g in groups], "good", hover)
+    chart("success", "Success rate", note, [trace], yaxis={"tickformat": ".0%", "range": [0, 1.02]})
+
+
+def failure_trend(groups: Sequence[Group], note: str) -> None:
+    rates = [group["tool_failure_rate"] for group in groups]
+    hover = [
+        f"{percent(g['tool_failure_rate'])}: {g['tool_failures']:,} of {g['tool_calls']:,}"
+        for g in groups
+    ]
+    trace = line("failures", _times(groups), rates, "bad", hover)
+    chart("failures", "Tool failure rate", note, [trace], yaxis_tickformat=".1~%")
+
+
+def steps_trend(groups: Sequence[Group], note: str) -> None:
+    hover = [f"{number(g['mean_steps'], 1)} over {count(g['tasks'], 'task')}" for g in groups]
+    trace = line("steps", _times(groups), [g["mean_steps"] for g in groups], "info", hover)
+    chart("steps", "Mean steps", note, [trace])
+
+
+def cost_trend(groups: Sequence[Group], note: str) -> None:
+    if unpriced := sum(group["unpriced_calls"] for group in groups):
+        note += f"; {count(unpriced, 'unpriced call')} left out"
+    costs = [group["cost_usd"] for group in groups]
+    trace = bars("cost", _times(groups), costs, "accent", [cost_text(g) for g in groups])
+    chart("cost", "Cost", note, [trace], yaxis={"tickprefix": "$", "exponentformat": "none"})
+
+
+def volume_trend(groups: Sequence[Group], note: str) -> None:
+    chart("volume", "Tasks", note, _by_result(_times(groups), groups))
+
+
+def step_distribution(groups: Sequence[Group]) -> None:
+    """From groups by step count. A few very long tasks would flatten the rest, so they go."""
+    ordered = sorted(groups, key=lambda group: int(group["key"] or 0))
+    total, seen = sum(group["tasks"] for group in ordered), 0
+    shown: list[Group] = []
+    for group in ordered:
+        if seen >= 0.9 * total and int(group["key"] or 0) > 5 * int(shown[-1]["key"] or 0) + 50:
+            break
+        seen += group["tasks"]
+        shown.append(group)
+    note = f"{count(total - seen, 'much longer task')} left out" if seen < total else "tasks"
+    counts = [int(group["key"] or 0) for group in shown]
+    axis = {"title": "steps"} | ({"dtick": "1"} if counts[-1] - counts[0] < 15 else {})
+    chart("distribution", "Steps per task", note, _by_result(counts, shown), xaxis=axis)
+
+
+def _by_result(x: Sequence[object], groups: Sequence[Group]) -> list[object]:
+    series: list[tuple[str, Tone, list[int]]] = [
+        ("succeeded", "good", [group["succeeded"] for group in groups]),
+        ("did not succeed", "bad", [group["rated"] - group["succeeded"] for group in groups]),
+        ("no result", "neutral", [group["tasks"] - group["rated"] for group in groups]),
+    ]
+    return [
+        bars(name, x, y, tone, [f"{n:,} {name}" for n in y]) for name, tone, y in series if any(y)
+    ]
