@@ -15,6 +15,7 @@ from steptrace_collector.events.spellings import snake_case
 from steptrace_collector.events.steps import field_named, step_record
 from steptrace_collector.files import archive, tau2, transcripts
 from steptrace_collector.files.items import Item
+from steptrace_collector.limits import MAX_REQUEST_BYTES
 from steptrace_collector.otlp.decode import Signal, decode_json
 
 _OTLP: dict[str, Signal] = {"resource_spans": "traces", "resource_logs": "logs"}
@@ -52,16 +53,23 @@ def unwrapped(items: Iterable[Item]) -> Iterator[Item]:
     """Open envelopes, and join messages that stand one by one into a transcript."""
     chat: Item | None = None
     for item in (inner for outer in items for inner in _opened(outer)):
-        is_message = _is_message(item.value)
-        if chat and (item.index == 1 or not (is_message or isinstance(item.value, Unreadable))):
+        is_message = item.envelope is None and _is_message(item.value)
+        about = _conversation_of(item.value) if is_message else {}
+        goes_on = is_message and item.index != 1 and chat and about == _conversation_of(chat.value)
+        if chat and not (goes_on or isinstance(item.value, Unreadable)):
             yield chat
             chat = None
-        if is_message:
-            chat = chat or Item({"messages": []}, 0, item.line)
-            chat.value["messages"].append(item.value)
-            chat.size += item.size
-        else:
+        if not is_message:
             yield item
+            continue
+        chat = chat or Item({"messages": [], **about}, 0, item.line)
+        chat.value["messages"].append(item.value)
+        chat.size += item.size
+        if chat.size > MAX_REQUEST_BYTES:
+            raise BadInputError(
+                f"the messages from line {chat.line} on form one transcript of over"
+                f" {MAX_REQUEST_BYTES // 2**20} MiB; put each run's under its own messages key"
+            )
     if chat:
         yield chat
 
@@ -133,6 +141,11 @@ def _about_task(members: dict[str, Any]) -> dict[str, Any] | None:
 
 def _is_message(value: Any) -> bool:
     return isinstance(value, dict) and "role" in value and _fields(value).isdisjoint(_TASK_IDS)
+
+
+def _conversation_of(value: dict[str, Any]) -> dict[str, Any]:
+    ids = (value[key] for key in ("conversation_id", "session_id", "thread_id") if key in value)
+    return {"conversation_id": found for found in ids}
 
 
 def _fields(value: dict[str, Any]) -> set[str | None]:

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from steptrace_analysis.jsontext import as_text
+from steptrace.event import TOKEN_FIELDS
+from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_analysis.records import Record
 from steptrace_collector.events.errors import FieldError, UnusableError, quoted
@@ -21,8 +22,10 @@ _HANDS_OVER = re.compile(r"escalat|(transfer|hand_?(off|over)).*human|转人工"
 
 
 def messages_key(run: dict[str, Any]) -> str | None:
+    """In a table, the list may be JSON text."""
     for key, value in run.items():
-        if type(value) is list and snake_case(key) in _MESSAGE_KEYS:
+        is_list = type(value) is list or (type(value) is str and value.startswith("[{"))
+        if is_list and snake_case(key) in _MESSAGE_KEYS:
             return key
     return None
 
@@ -32,13 +35,14 @@ def records(
 ) -> list[Record]:
     """The id comes from ``original``, the run as the file has it. Raises ``FieldError``."""
     key = messages_key(run)
-    if key is None:
-        raise FieldError("the run has no list of messages")
+    messages = parse_if_json(run[key]) if key else None
+    if not isinstance(messages, list):
+        raise FieldError(f"the messages are {quoted(messages)}, not a JSON list")
     task = {
         _run_key(name): value for name, value in run.items() if name != key and value is not None
     }
     task_id = _task_id(task, occurrences.numbered(content_id(original)))
-    conversation = _conversation(task, run[key], notation)
+    conversation = _conversation(task, messages, notation)
     task |= {"kind": "task", "seq": 0} | conversation.summary()
     _add_verdict(task, notation)
     if "terminal" not in task:
@@ -86,15 +90,10 @@ def _conversation(task: dict[str, Any], sent: list[Any], notation: Notation) -> 
     conversation = Conversation(defaults, notation)
     conversation.tick(task.pop("started_at", None))
     if system := task.pop("system", None):
-        conversation.add(
-            {"role": "system", "content": system},
-            _read({"role": "system", "content": system}, "system"),
-        )
-    if all(isinstance(raw, dict) and "role" not in raw for raw in sent) or any(
-        isinstance(raw, dict) and "role" not in raw and "call_id" in raw for raw in sent
-    ):
+        conversation.add({}, _read({"role": "system", "content": system}, "system"))
+    if any(map(_is_part_of_a_turn, sent)):
         # The Responses API spreads one turn over several items, so they are read together.
-        conversation.add({}, _read(sent, "the list of messages") if sent else [])
+        conversation.add({}, _read(sent, "the list of messages"))
     else:
         for number, raw in enumerate(sent, 1):
             try:
@@ -106,8 +105,15 @@ def _conversation(task: dict[str, Any], sent: list[Any], notation: Notation) -> 
         del task["response"]
     calls = [step for step in conversation.steps if step["kind"] == "model"]
     if len(calls) == 1 and "input_tokens" not in calls[0]:
+        calls[0] |= {name: task.pop(name) for name in (*TOKEN_FIELDS, "cost_usd") if name in task}
         calls[0] |= usage_fields(task.get("usage"), notation)
     return conversation
+
+
+def _is_part_of_a_turn(raw: Any) -> bool:
+    if not isinstance(raw, dict) or "role" in raw:
+        return False
+    return "call_id" in raw or raw.get("type") == "reasoning"
 
 
 def _read(value: Any, what: str) -> list[Message]:
@@ -118,14 +124,12 @@ def _read(value: Any, what: str) -> list[Message]:
 
 
 def _tool_names(tools: Any) -> list[str]:
-    definitions = (
-        [t.get("function", t) for t in tools if isinstance(t, dict)]
-        if isinstance(tools, list)
-        else []
-    )
-    return [
-        d["name"] for d in definitions if isinstance(d, dict) and isinstance(d.get("name"), str)
-    ]
+    names = []
+    for tool in tools if isinstance(tools, list) else ():
+        match tool:
+            case {"function": {"name": str(name)}} | {"name": str(name)} | str(name):
+                names.append(name)
+    return names
 
 
 def _add_verdict(task: dict[str, Any], notation: Notation) -> None:

@@ -61,17 +61,8 @@ class Conversation:
                 step = self._add_result(message)
             else:
                 step = self._append({"kind": "message", "input": [message]}, self._now)
-            if (
-                timed
-                and before
-                and self._now
-                and step["kind"] != "message"
-                and "started_at" in step
-                and "latency_ms" not in step
-            ):
-                elapsed = from_iso(self._now) - from_iso(step["started_at"])
-                step["latency_ms"] = round(elapsed.total_seconds() * 1000, 3)
-                step["derived"] = [*step.get("derived", ()), "latency_ms"]
+            if timed and before and step["kind"] != "message":
+                self._end_now(step)
             if extra:
                 step["attributes"], extra = extra, {}
 
@@ -84,6 +75,12 @@ class Conversation:
             "output": (m["content"] for m in answers if "content" in m),
         }
         return {name: text for name, found in texts.items() if (text := next(found, None))}
+
+    def _end_now(self, step: dict[str, Any]) -> None:
+        if self._now and "started_at" in step and "latency_ms" not in step:
+            elapsed = from_iso(self._now) - from_iso(step["started_at"])
+            step["latency_ms"] = round(elapsed.total_seconds() * 1000, 3)
+            step["derived"] = [*step.get("derived", ()), "latency_ms"]
 
     def _append(self, step: dict[str, Any], time: str | None) -> dict[str, Any]:
         if time:

@@ -117,7 +117,7 @@ def test_a_missing_file_is_a_problem(tmp_path):
 
 
 def test_a_task_may_list_its_steps(save, any_window):
-    steps = [{"step": 1, "tool_name": "a"}, {"step": 2, "tool_name": "b"}]
+    steps = [{"step": 1, "tool_name": "a"}, {"step": 2, "tool_name": "b", "role": "planner"}]
     (task,) = tasks_in(save({"run_id": "r", "goal": "g", "steps": steps, "terminal": "failed"}))
     assert (task["task_id"], task["goal"], task["outcome"]) == ("r", "g", "failed")
     assert (task["tool_path"], task["step_count"]) == (["a", "b"], 2)

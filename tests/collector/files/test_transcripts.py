@@ -200,6 +200,19 @@ def test_bare_messages_are_one_transcript(save):
     assert len(tasks_in(save(f"{json.dumps(CHAT)}\n{json.dumps(CHAT[:2])}"))) == 2
 
 
+def test_a_log_of_messages_is_split_where_the_conversation_changes(save):
+    lines = [json.dumps(message | {"session_id": name}) for name in "ab" for message in CHAT]
+    tasks = tasks_in(save("\n".join(lines)))
+    assert [(task["conversation_id"], task["step_count"]) for task in tasks] == [("a", 3), ("b", 3)]
+
+
+def test_a_table_may_hold_transcripts(save):
+    cell = json.dumps([ASK, ANSWER]).replace('"', '""')
+    (task,) = tasks_in(save(f'task_id,reward,input_tokens,messages\n7,1,25,"{cell}"'))
+    assert (task["case_id"], task["success"], task["output"]) == ("7", True, "Rain.")
+    assert (task["model_calls"], task["input_tokens"]) == (1, 25)
+
+
 def test_a_bad_run_is_named_and_the_others_are_kept(save):
     runs = [{"messages": [ASK, 5]}, {"messages": CHAT}, {"messages": CHAT, "reward": "good"}]
     records, problems = read(save(runs))
