@@ -14,8 +14,6 @@ from typing import Any
 from typing_extensions import TypedDict
 
 STATUS_ERROR = 2
-KIND_SERVER = 2
-KIND_CONSUMER = 5
 FLAG_REMOTE_KNOWN = 0x100
 FLAG_REMOTE_PARENT = 0x200
 

@@ -1,0 +1,1 @@
+"""Spans and log records to steps, with one module for each tracing convention."""

@@ -1,0 +1,28 @@
+"""The keys under a step's ``attributes`` that say what its span was, beside the sender's own."""
+
+KIND = "otel.kind"
+"""The span's OTLP kind, by name. Every step that came from a span has it."""
+
+SCOPE = "otel.scope"
+"""The instrumentation that made the span."""
+
+RESOURCE = "otel.resource"
+"""The sending process's attributes, on the span where the trace enters that process."""
+
+OUTER_PARENT = "otel.outer_parent"
+"""The parent is in another process or another task, so this task may never see it."""
+
+AGENT = "otel.agent"
+"""The span covers an agent's run."""
+
+EMBEDDING = "otel.embedding"
+"""The model call makes embeddings, not a turn of the conversation."""
+
+DROPPED = "otel.dropped"
+"""How many attributes and events the sender dropped."""
+
+HIDDEN = "otel.content_hidden"
+"""The sender put ``__REDACTED__`` in place of some content."""
+
+EVENTS = "otel.events"
+LINKS = "otel.links"

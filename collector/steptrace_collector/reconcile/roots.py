@@ -1,0 +1,136 @@
+"""Turns the root span of each trace into the task's own step, and infers how the run ended."""
+
+import re
+from typing import Any
+
+from steptrace_analysis.messages import normalise_messages
+from steptrace_collector.conventions import marks
+from steptrace_collector.reconcile.requests import messages_of
+from steptrace_collector.reconcile.tree import (
+    Draft,
+    Tree,
+    add_sources,
+    derive,
+    failed,
+    has_mark,
+    interval,
+    is_span,
+    set_aside,
+)
+
+_OUT_OF_BUDGET = re.compile(
+    r"MaxTurnsExceeded|Max turns \S* ?exceeded|UsageLimitExceeded|GraphRecursionError"
+    r"|CallLimitExceeded|MaxIterations|MaxSteps"
+)
+_PAUSED = re.compile("GraphInterrupt|NodeInterrupt|ApprovalRequired")
+
+
+def close_traces(tree: Tree) -> None:
+    traces: dict[str | None, list[Draft]] = {}
+    for step in tree.steps:
+        traces.setdefault(step.get("trace_id"), []).append(step)
+    for steps in traces.values():
+        _close(steps, tree)
+
+
+def _close(steps: list[Draft], tree: Tree) -> None:
+    tops = [step for step in steps if is_span(step) and tree.parent(step) is None]
+    roots = [step for step in tops if "parent_id" not in step]
+    entries = [step for step in tops if "parent_id" in step and has_mark(step, marks.OUTER_PARENT)]
+    # The SDK's task says for itself what went in and how it ended, when it does end.
+    owners = [step for step in steps if step["kind"] == "task" and not is_span(step)]
+    if owners or not roots:
+        for step in entries:
+            del step["parent_id"]
+    if not (roots or owners):
+        roots, entries = entries, []
+    root = roots[0] if roots and not owners else None
+    for step in (*roots, *entries):
+        if step is not root:
+            # Read alone, it would be taken for the root.
+            add_sources(step, {"sources": (owners or roots)[0].get("sources", [])[:1]})
+    if root is None:
+        return
+
+    calls = [step for step in steps if step["kind"] == "model"]
+    if root["kind"] in ("span", "task"):
+        if root["kind"] == "span":
+            derive(root, "kind", "task")
+        turns = [call for call in calls if not has_mark(call, marks.EMBEDDING)]
+        _set_input(root, steps)
+        _set_output(root, max(turns, key=_end) if turns else None)
+    # Under a caller in another process, a span with no parent here may belong to the real root.
+    waiting = has_mark(root, marks.OUTER_PARENT) and len(tops) > len(roots)
+    if not waiting and not any("terminal" in step for step in steps):
+        _set_terminal(max(roots, key=_end) if len(roots) > 1 else root, calls, steps)
+
+
+def _end(step: Draft) -> float:
+    return interval(step)[1]
+
+
+def _set_input(root: Draft, steps: list[Draft]) -> None:
+    if isinstance(root.get("input"), str):
+        return
+    for step in (root, *steps):
+        if "input" in step and not has_mark(step, marks.EMBEDDING):
+            messages = (
+                messages_of(step, "input") if step["kind"] == "model" else _messages(step["input"])
+            )
+            text = next(
+                (m["content"] for m in messages if m["role"] == "user" and "content" in m), None
+            )
+            if text is not None:
+                _replace(root, "input", text, step)
+                return
+
+
+def _set_output(root: Draft, last_call: Draft | None) -> None:
+    own = _messages(root.get("output"))
+    if "output" in root and not own:
+        return
+    source = root if own else last_call
+    messages = own or (messages_of(last_call, "output") if last_call else [])
+    answer = messages[-1] if messages else None
+    # An agent span's one output message may hold the whole run: its calls, then its answer.
+    if own and answer and answer["role"] == "tool" and "content" in messages[0]:
+        answer = messages[0]
+    elif answer and "tool_calls" in answer and not own:
+        return
+    if source and answer and answer["role"] == "assistant" and "content" in answer:
+        _replace(root, "output", answer["content"], source)
+
+
+def _messages(value: Any) -> list[Any]:
+    match value:
+        case {"inputs": inner} | {"outputs": inner} if messages := normalise_messages(inner):
+            return messages
+    return normalise_messages(value) or []
+
+
+def _replace(root: Draft, field: str, text: str, source: Draft) -> None:
+    set_aside(root, field)
+    derive(root, field, text)
+    if source is not root:
+        add_sources(root, source)
+        if size := source.get("truncated", {}).get(field):
+            root["truncated"] = {**root.get("truncated", {}), field: size}
+
+
+def _set_terminal(root: Draft, calls: list[Draft], steps: list[Draft]) -> None:
+    culprit = root if failed(root) else None
+    if culprit is None and any(failed(step) and step["kind"] != "tool" for step in steps):
+        # Some frameworks leave the root's status OK whatever happens below it.
+        agents = [step for step in steps if has_mark(step, marks.AGENT) and failed(step)]
+        last = max([*agents, *calls], key=_end, default=None)
+        culprit = last if last and failed(last) else None
+    if culprit is None:
+        derive(root, "terminal", "completed")
+        return
+    kind, message = culprit.get("error_type", ""), culprit.get("error_message", "")
+    signs = f"{kind} {message[:100]}"
+    terminal = "budget_exhausted" if _OUT_OF_BUDGET.search(signs) else "failed"
+    derive(root, "terminal", "awaiting_approval" if _PAUSED.search(kind) else terminal)
+    if "terminal_reason" not in root:
+        reason = message.strip().partition("\n")[0][:200] or kind or culprit.get("error_code", "")
+        derive(root, "terminal_reason", reason)

@@ -1,0 +1,155 @@
+"""Completes tool steps from the models' messages, and makes those that no span recorded."""
+
+from datetime import timedelta
+from typing import Any
+
+from steptrace.times import from_iso, to_iso
+from steptrace_analysis.jsontext import as_text, parse_if_json
+from steptrace_collector.conventions.failure import error_code_in
+from steptrace_collector.reconcile.repeats import is_tool_call
+from steptrace_collector.reconcile.requests import Request, pair_requests
+from steptrace_collector.reconcile.tree import Draft, add_sources, derive, is_span
+
+_INHERITED = (
+    "task_id",
+    "trace_id",
+    "parent_id",
+    "project",
+    "agent_id",
+    "version",
+    "user_id",
+    "conversation_id",
+    "origin",
+    "replay_of",
+)
+_TICK = timedelta(microseconds=1)
+_MAX_RIVALS = 64
+
+
+def complete_tools(steps: list[Draft]) -> list[Draft]:
+    """Returns the new steps."""
+    requests = pair_requests(steps)
+    if not requests:
+        return []
+    recorded = any(is_tool_call(step) for step in steps)
+    handoffs = any(step["kind"] == "handoff" for step in steps)
+    derived = []
+    rivals: dict[tuple[int, str], list[Draft]] = {}
+    for request in requests:
+        if request.ran_in is not None:
+            same_turn = rivals.setdefault((id(request.asked_in), request.call["name"]), [])
+            _fill(request.ran_in, request, same_turn[-_MAX_RIVALS:])
+            same_turn.append({"sources": request.ran_in.get("sources", [])[:1]})
+        elif _ran(request, recorded) and not (handoffs and _is_handoff(request)):
+            derived.append(_tool_step(request))
+    return derived
+
+
+def _ran(request: Request, tools_are_recorded: bool) -> bool:
+    """Whether the messages are evidence enough of a call that no step records."""
+    model = request.asked_in or request.answered_in
+    if model is None or not is_span(model) or not request.call["name"]:
+        return False
+    if request.asked_in is None:
+        return not tools_are_recorded
+    if request.result is not None:
+        return True
+    # With no result to show for it: a sender that records its tools did not run this one; a lone
+    # model call's result comes in another trace, which counts it; and an answer in the form of a
+    # call is not a call.
+    return not (
+        tools_are_recorded
+        or "parent_id" not in model
+        or request.call["name"].startswith("final_result")
+    )
+
+
+def _is_handoff(request: Request) -> bool:
+    result = parse_if_json(request.result.get("content")) if request.result else None
+    return request.call["name"].startswith("transfer_to_") or (
+        isinstance(result, dict) and result.keys() == {"assistant"}
+    )
+
+
+def _fill(step: Draft, request: Request, rivals: list[Draft]) -> None:
+    """``rivals`` took the turn's earlier calls of this tool, and so decided which one this got."""
+    call = request.call
+    by_position = "tool_call_id" not in step or "id" not in call
+    if "id" in call and "tool_call_id" not in step:
+        derive(step, "tool_call_id", call["id"])
+    if not is_span(step) or request.asked_in is None:
+        return
+    used: list[Draft] = []
+    if "arguments" in call and not _has_named_arguments(step, call["arguments"]):
+        if "tool_args" in step:
+            step["attributes"] = {**step["attributes"], "stated.tool_args": step["tool_args"]}
+        derive(step, "tool_args", call["arguments"])
+        used = [request.asked_in]
+    result = request.result
+    if "tool_result" not in step and result and "content" in result and request.answered_in:
+        derive(step, "tool_result", parse_if_json(result["content"]))
+        _inherit_cut(step, request.answered_in)
+        used = [request.asked_in, request.answered_in]
+    if used:
+        add_sources(step, *used, *(rivals if by_position else ()))
+
+
+def _has_named_arguments(step: Draft, requested: Any) -> bool:
+    if "tool_args" not in step:
+        return False
+    stated = step["tool_args"]
+    if not isinstance(requested, dict) or "tool_args" in step.get("truncated", ()):
+        return True
+    return isinstance(stated, dict) and not (
+        list(requested.values()) == [stated]
+        or (stated.keys() == {"args", "kwargs"} and requested.keys() != stated.keys())
+    )
+
+
+def _tool_step(request: Request) -> Draft:
+    call, result = request.call, request.result
+    model = request.asked_in or request.answered_in
+    assert model is not None
+    step = {field: model[field] for field in _INHERITED if field in model}
+    step.setdefault("parent_id", model["step_id"])
+    label = "call" if request.asked_in else "result"
+    step |= {
+        "step_id": f"{model['step_id']}.{label}{request.number + 1:02}",
+        "name": call["name"],
+        "seq": request.number,
+    }
+    fields: Draft = {"kind": "tool", "tool_name": call["name"]}
+    if "started_at" in model:
+        fields["started_at"] = _start(request, model)
+    if "id" in call:
+        fields["tool_call_id"] = call["id"]
+    if "arguments" in call:
+        fields["tool_args"] = call["arguments"]
+    if result and "content" in result:
+        fields["tool_result"] = parse_if_json(result["content"])
+    if result and result.get("is_error"):
+        fields["error_message"] = as_text(result.get("content") or "The tool reported an error.")
+        if code := error_code_in(fields["error_message"]):
+            fields["error_code"] = code
+    step |= fields | {"derived": list(fields)}
+    add_sources(step, model, request.answered_in or model)
+    if request.answered_in and "tool_result" in step:
+        _inherit_cut(step, request.answered_in)
+    return step
+
+
+def _start(request: Request, model: Draft) -> str:
+    """Between the model call that asked and the one that was told, whatever their clocks say."""
+    start = from_iso(model["started_at"])
+    if request.asked_in is None:
+        return to_iso(start - _TICK)
+    moment = start + timedelta(milliseconds=model.get("latency_ms", 0))
+    if request.answered_in and "started_at" in request.answered_in:
+        moment = min(moment, from_iso(request.answered_in["started_at"]) - _TICK)
+    return to_iso(max(moment, start + _TICK))
+
+
+def _inherit_cut(step: Draft, model: Draft) -> None:
+    """A history that was cut may have been cut inside this result."""
+    if size := model.get("truncated", {}).get("input"):
+        step["truncated"] = {**step.get("truncated", {}), "tool_result": size}
