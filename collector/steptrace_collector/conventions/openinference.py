@@ -115,6 +115,10 @@ def _flat_messages(span: Span, field: str) -> list[Message] | None:
             for item in texts
         ]
     found = normalise_messages(messages)
+    if found and span.attributes.keys().isdisjoint((marks.HIDDEN, marks.DROPPED)):
+        # The arguments of a call that has none are left out.
+        for call in (call for message in found for call in message.get("tool_calls", ())):
+            call.setdefault("arguments", {})
     if found and field == "output" and span.step.get("response_id", "").startswith("resp_"):
         return _as_one_turn(found)
     return found
