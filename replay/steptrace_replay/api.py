@@ -3,12 +3,10 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from steptrace.event import Step
 from steptrace.times import now_iso
-from steptrace_analysis.build import build_task
-from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Task
 from steptrace_replay.process import Run, run_worker
 from steptrace_replay.recording import check_replayable
@@ -16,6 +14,9 @@ from steptrace_replay.remote import Remote
 from steptrace_replay.result import ReplayResult
 from steptrace_replay.session import Job
 from steptrace_replay.verdict import judge
+
+if TYPE_CHECKING:
+    from steptrace_analysis.settings import Settings
 
 Agent = str | Callable[[Any], Any]
 """``module:function``, found from the current directory, or a module's function itself."""
@@ -55,9 +56,12 @@ def replay_task(
     agent: Agent,
     *,
     timeout_s: float = DEFAULT_TIMEOUT_S,
-    settings: Settings | None = None,
+    settings: "Settings | None" = None,
 ) -> ReplayResult:
     """Replay a task as ``steptrace show --json`` prints it. Needs no server, stores nothing."""
+    # Every worker imports this package, and the price list would triple its start-up time.
+    from steptrace_analysis.build import build_task
+    from steptrace_analysis.settings import Settings
 
     def build(replay_task_id: str, events: list[Step]) -> Task:
         return build_task(replay_task_id, events, settings=settings or Settings())

@@ -39,10 +39,12 @@ def find_divergences(original: Task, replayed: Task, run: Run) -> list[Divergenc
         found += _order(before, pairs)
     if not stopped:
         used = {recorded["step_id"] for recorded in pairs.values()}
-        for step in before:
-            if (key := call_key(step)) and step["step_id"] not in used:
-                message = f"The agent left out a recorded call of {key[1]}."
-                found.append(_divergence("unused_call", message, step, None))
+        unused = {s["step_id"]: s for s in before if call_key(s) and s["step_id"] not in used}
+        # A step that was left out as a whole is told once, as its call.
+        found = [d for d in found if d["step_id"] or d["recorded_step_id"] not in unused]
+        for step in unused.values():
+            message = f"The agent left out a recorded call of {_name(step)}."
+            found.append(_divergence("unused_call", message, step, None))
     if not run.miss:
         found += _ending(original, replayed, run)
     return _in_order(found, original["steps"], after, pairs)

@@ -34,8 +34,21 @@ def note(step: Step, name: str) -> Any:
 
 
 def own_steps(steps: Sequence[Step]) -> list[Step]:
-    """Without those made in the body of a decorated function, which replay does not run."""
-    return [step for step in steps if not note(step, notes.INSIDE_CALL)]
+    """The steps that a replay should make again.
+
+    It does not run the body of a decorated function, and where the SDK recorded the calls, the
+    host's tool spans only repeat them.
+    """
+    hooked = any(step.get("hook") == "tool" for step in steps)
+    return [
+        step
+        for step in steps
+        if not note(step, notes.INSIDE_CALL) and not (hooked and _is_unhooked_tool(step))
+    ]
+
+
+def _is_unhooked_tool(step: Step) -> bool:
+    return "tool_name" in step and "hook" not in step
 
 
 def call_key(step: Step) -> CallKey | None:
@@ -59,7 +72,10 @@ def result_of(step: Step) -> Any:
 
 def entries(steps: Sequence[Step]) -> list[Step]:
     """One for each time that the task was opened: a resumed task has several."""
-    return [step for step in steps if step.get("kind") == "task"]
+    tasks = [step for step in steps if step.get("kind") == "task"]
+    # The root span of the host's trace is a task step too, by inference.
+    declared = [step for step in tasks if {"kind", "terminal"}.isdisjoint(step.get("derived", ()))]
+    return declared or tasks[:1]
 
 
 def why_unanswerable(step: Step) -> str | None:
@@ -99,9 +115,6 @@ class Recording:
                 return Miss("used_up", reason, equal[-1])
             return self._nearest(key, arguments)
 
-    def unused(self) -> list[Step]:
-        return [step for _, step in self._calls if step["step_id"] not in self._used]
-
     def _nearest(self, key: CallKey, arguments: Any) -> Miss:
         namesakes = [step for recorded, step in self._calls if recorded[:2] == key[:2]]
         if not namesakes:
@@ -131,9 +144,16 @@ def check_replayable(task: Task) -> Readiness:
             f"{count(unhooked, 'model call')} of this task did not go through @steptrace.model, "
             "so a replay would call the real model. Put it on the function that calls the model."
         )
+    marked = {step.get("tool_name") for step in task["steps"] if "hook" in step}
+    for step in task["steps"]:
+        if _is_unhooked_tool(step) and step["tool_name"] not in marked:
+            (fatal if step.get("side_effect") else lacks).append(
+                f"{step['tool_name']} did not go through @steptrace.tool, so a replay could run "
+                "it for real. Decorate it, and record the task again."
+            )
     for step in steps:
         if (key := call_key(step)) and (reason := why_unanswerable(step)):
             lacks.append(f"A replay stops at {key[1]}: {reason}.")
     if task["outcome"] in OPEN_OUTCOMES:
         lacks.append(f"The task is {task['outcome']}, so the recording stops before its end.")
-    return Readiness(replayable=not fatal, lacks=fatal + list(dict.fromkeys(lacks)))
+    return Readiness(replayable=not fatal, lacks=list(dict.fromkeys(fatal + lacks)))

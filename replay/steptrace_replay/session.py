@@ -129,7 +129,7 @@ class Session(Runtime):
             if len(self._opened) > number:
                 continue
             try:
-                whole.record(output=_finish(agent(self._input(entry, agent))))
+                whole.record(output=finish(agent(self._input(entry, agent))))
                 raised = None
             except BaseException as error:
                 quiet_exit = isinstance(error, SystemExit) and not error.code
@@ -149,7 +149,7 @@ class Session(Runtime):
         return rebuild(entry["input"], note(entry, notes.INPUT_TYPES), hint)
 
 
-def _finish(result: Any) -> Any:
+def finish(result: Any) -> Any:
     """An async or streaming agent does its work only when it is awaited or read."""
 
     async def wait(pending: Awaitable[Any]) -> Any:

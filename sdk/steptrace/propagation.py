@@ -29,7 +29,7 @@ class _StepSpan(Span):
 
     def __init__(self, context: SpanContext, host: Span) -> None:
         self._context = context
-        self._host: Span = host._host if isinstance(host, _StepSpan) else host
+        self._host: Span = host._host if type(host) is _StepSpan else host
 
     def get_span_context(self) -> SpanContext:
         return self._context
@@ -82,10 +82,12 @@ def with_step(context: Context, within: SpanContext, caller: Caller) -> Context:
     span_id = int(caller.step_id or "0", 16)
     ids = SpanContext(within.trace_id, span_id, False, within.trace_flags, within.trace_state)
     context = trace.set_span_in_context(_StepSpan(ids, trace.get_current_span(context)), context)
-    context = baggage.set_baggage(_TASK_ID, caller.task_id, context)
+    entries = baggage.get_all(context)
+    if entries.get(_TASK_ID) != caller.task_id:
+        context = baggage.set_baggage(_TASK_ID, caller.task_id, context)
     if caller.inside_call:
         context = baggage.set_baggage(_INSIDE_CALL, "1", context)
-    elif baggage.get_baggage(_INSIDE_CALL, context):
+    elif _INSIDE_CALL in entries:
         context = baggage.remove_baggage(_INSIDE_CALL, context)
     return baggage.set_baggage(_STEP_ID, caller.step_id, context)
 

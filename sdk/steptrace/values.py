@@ -38,13 +38,37 @@ _SCALARS: list[tuple[type | tuple[type, ...], str, Callable[[Any], Any]]] = [
 
 
 def snapshot(value: Any) -> Any:
-    return _Walk().visit(value)
+    return value if type(value) is str else snapshot_with_types(value)[0]
 
 
 def snapshot_with_types(value: Any) -> tuple[Any, list[TypeNote]]:
     """The JSON value, and the notes with which replay undoes the conversion."""
-    walk = _Walk()
-    return walk.visit(value), walk.notes
+    try:
+        return _copy_json(value, _MAX_DEPTH), []
+    except (TypeError, RuntimeError):
+        walk = _Walk()
+        return walk.visit(value), walk.notes
+
+
+def _copy_json(value: Any, depth: int) -> Any:
+    """The quick way, for the usual value that is JSON already. Raises for any other."""
+    kind = type(value)
+    if kind is dict and depth:
+        copy = {}
+        for key, item in value.items():
+            if type(key) is not str:
+                raise TypeError
+            copy[key] = item if type(item) is str else _copy_json(item, depth - 1)
+        return copy
+    if kind is list and depth:
+        return [item if type(item) is str else _copy_json(item, depth - 1) for item in value]
+    if kind is str or kind is bool or value is None:
+        return value
+    if (kind is int and value.bit_length() < _MAX_INT_BITS) or (
+        kind is float and math.isfinite(value)
+    ):
+        return value
+    raise TypeError
 
 
 class _Walk:
