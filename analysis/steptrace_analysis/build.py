@@ -5,7 +5,9 @@ from datetime import datetime
 
 from steptrace.event import Step
 from steptrace.times import from_iso, now_iso
+from steptrace_analysis.diagnosis import diagnose
 from steptrace_analysis.enrich import enrich
+from steptrace_analysis.findings.detect import find_all
 from steptrace_analysis.merge import in_order, mark_derived, merge_events
 from steptrace_analysis.outcomes import SILENCE
 from steptrace_analysis.settings import Settings
@@ -48,12 +50,14 @@ def task_from_steps(
         enrich(step, settings)
     scores = sorted(scores, key=lambda score: (score.get("created_at", "~"), score["score_id"]))
     summary = summarise(task_id, steps, scores, settings)
+    findings = find_all(steps, summary["outcome"], settings.findings)
+    summary["finding_types"] = list(dict.fromkeys(finding["type"] for finding in findings))
     return Task(
         **summary,
         input=task_input(steps),
         output=task_output(steps),
-        diagnosis={"sentence": "", "step_id": None},
-        findings=[],
+        diagnosis=diagnose(summary, steps, findings),
+        findings=findings,
         scores=scores,
         notes=list(notes),
         steps=steps,
@@ -70,5 +74,9 @@ def fall_silent(task: TaskSummary) -> None:
         task["success"], task["success_basis"] = False, "inferred"
 
 
-def is_silent(task: TaskSummary, now: datetime) -> bool:
-    return from_iso(task["last_event_at"]) < now - SILENCE
+def as_of(task: Task, now: datetime) -> Task:
+    """Let time pass for a task, in place."""
+    if task["outcome"] == "running" and from_iso(task["last_event_at"]) < now - SILENCE:
+        fall_silent(task)
+        task["diagnosis"] = diagnose(task, task["steps"], task["findings"])
+    return task

@@ -19,3 +19,7 @@ class TooLargeError(BadInputError):
 
 class UnavailableError(SteptraceError):
     """The store is busy, full or unreachable. The same request may succeed later (HTTP 503)."""
+
+
+class LockedError(UnavailableError):
+    """Another process has the database file open."""

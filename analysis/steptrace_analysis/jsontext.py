@@ -7,6 +7,9 @@ from typing import Any
 
 import msgspec
 
+MAX_DEPTH = 100
+"""Levels of nesting inside one field or attribute."""
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
@@ -48,13 +51,28 @@ def clean(value: Any) -> Any:
 
 
 def parse_if_json(value: Any) -> Any:
-    """Unwrap a string that holds a JSON object or array. Return anything else unchanged."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
-            return loads(value)
-        except ValueError:
-            pass
-    return value
+    """Unwrap a string that holds a JSON object or array. Return anything else unchanged.
+
+    Text that is nested too deeply to be worked on safely stays text.
+    """
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "["):
+        return value
+    try:
+        parsed = loads(value)
+    except ValueError:
+        return value
+    may_be_deep = len(value) > 2 * MAX_DEPTH and value.count("[") + value.count("{") > MAX_DEPTH
+    return value if may_be_deep and is_too_deep(parsed) else parsed
+
+
+def is_too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [item for c in containers for item in (c.values() if isinstance(c, dict) else c)]
+    return True
 
 
 def as_text(value: Any) -> str:

@@ -10,12 +10,13 @@ from steptrace.event import Step
 from steptrace_analysis.records import Record, Rejection
 from steptrace_analysis.task import Counters, Task, TaskSummary
 
+STEPS_PER_PAGE = 1000
+"""How many steps the API returns with a task, unless it is asked for another number."""
+
 Sort = Literal["newest", "oldest", "cost", "steps", "latency", "failures"]
+Period = Literal["hour", "day", "week", "month"]
 GroupBy = Literal[
-    "hour",
-    "day",
-    "week",
-    "month",
+    Period,
     "outcome",
     "step_count",
     "project",
@@ -50,6 +51,7 @@ class Receipt(TypedDict):
 class TaskPage(TypedDict):
     tasks: list[TaskSummary]
     next_cursor: str | None
+    timezone: str
     hints: list[str]
     """How to correct the search, such as the field that a misspelt one resembles."""
 
@@ -82,6 +84,21 @@ class Stats(Figures):
     timezone: str
     hints: list[str]
     groups: NotRequired[list[Group]]
+
+
+class ToolPeriod(TypedDict):
+    key: str
+    calls: int
+    failures: int
+
+
+class ToolFigures(TypedDict):
+    tool_name: str | None
+    calls: int
+    failures: int
+    mean_latency_ms: float | None
+    trend: list[ToolPeriod]
+    """By when the task started, oldest first. A period without calls is left out."""
 
 
 class Similar(TypedDict):
@@ -167,7 +184,13 @@ class Service(Protocol):
 
     def stats(self, selection: Selection, *, group_by: GroupBy | None = None) -> Stats: ...
 
+    def tool_stats(self, selection: Selection, *, bucket: Period = "day") -> list[ToolFigures]:
+        """The tools that the selected tasks called, the busiest first."""
+
     def export(self, selection: Selection) -> Iterator[Record]:
         """The source records of the selected tasks; with no selection, all that are stored."""
+
+    def rebuild(self) -> None:
+        """Derive every task again from the source records."""
 
     def status(self) -> Status: ...
