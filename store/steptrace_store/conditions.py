@@ -1,0 +1,189 @@
+"""A search as a condition on the task table. Every value is a bound parameter."""
+
+import json
+import operator
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from steptrace_analysis.outcomes import SILENCE
+from steptrace_analysis.search import Search, Term
+from steptrace_analysis.summary import PRODUCTION
+from steptrace_store.functions import Lines, instant
+from steptrace_store.tables import records, scores, steps, tasks
+
+Condition = sa.ColumnElement[bool]
+Column = sa.ColumnElement[Any]
+
+_COMPARE: dict[str, Callable[[Any, Any], Condition]] = {
+    ":": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_TASK_TEXTS: dict[str, Column] = {
+    "id": tasks.c.task_id,
+    "trace": Lines(tasks.c.trace_ids),
+    "reason": tasks.c.terminal_reason,
+    "finding": Lines(tasks.c.finding_types),
+    "project": tasks.c.project,
+    "goal": tasks.c.goal,
+    "version": tasks.c.version,
+    "user": tasks.c.user_id,
+    "conversation": tasks.c.conversation_id,
+    "case": tasks.c.case_id,
+    "origin": tasks.c.origin,
+    "replay_of": tasks.c.replay_of,
+}
+_TASK_NUMBERS: dict[str, Column] = {
+    "cost": tasks.c.cost_usd,
+    "steps": tasks.c.step_count,
+    "tokens": sa.func.coalesce(
+        tasks.c.input_tokens + tasks.c.output_tokens, tasks.c.input_tokens, tasks.c.output_tokens
+    ),
+    "latency": tasks.c.latency_ms,
+    "failures": tasks.c.tool_failures,
+    "unpriced": tasks.c.unpriced_calls,
+}
+_STEP_TEXTS: dict[str, tuple[Column, ...]] = {
+    "agent": (steps.c.agent_id,),
+    "tool": (sa.case((steps.c.is_tool_call, steps.c.tool_name)),),
+    "failed_tool": (sa.case((steps.c.is_tool_call & steps.c.failed, steps.c.tool_name)),),
+    "error": (steps.c.error_code, steps.c.error_type, steps.c.error_message),
+    "error_code": (sa.func.coalesce(steps.c.error_code, steps.c.error_type),),
+    "hash": (steps.c.tool_args_hash,),
+    "model": (steps.c.model, steps.c.request_model),
+    "provider": (steps.c.provider,),
+    "policy": (steps.c.policy_result,),
+    "policy_version": (steps.c.policy_version,),
+    "approval": (steps.c.approval_result,),
+    "state": (steps.c.state_before, steps.c.state_after),
+    "candidate": (Lines(steps.c.candidates),),
+    "choice": (steps.c.selected,),
+}
+_MATCH_ANY_PART = frozenset({"error", "state", "hash"})
+
+
+def current(name: str, now: datetime) -> Column:
+    """A task's outcome, success or its basis, given the time that has passed since its end."""
+    silent = tasks.c.last_event_at < instant(now - SILENCE)
+    return sa.case((silent, tasks.c[f"silent_{name}"]), else_=tasks.c[name])
+
+
+def selected(search: Search) -> Condition:
+    conditions = [_term(term, search.now) for term in search.terms]
+    if not any(term.field in ("origin", "replay_of") for term in search.terms):
+        named = [v for term in search.terms if term.field in ("id", "text") for v in term.values]
+        is_production = tasks.c.origin == PRODUCTION
+        conditions.append(is_production | tasks.c.task_id.in_(named) if named else is_production)
+    return sa.and_(*conditions)
+
+
+def _term(term: Term, now: datetime) -> Condition:
+    condition = sa.or_(*(_value(term, value, now) for value in term.values))
+    # An unknown cost is not above one dollar, so `-cost>1` includes it.
+    return ~sa.func.coalesce(condition, sa.false()) if term.negated else condition
+
+
+def _value(term: Term, value: Any, now: datetime) -> Condition:
+    compare = _COMPARE[term.operator]
+    match term.field:
+        case "text":
+            return _free_text(value)
+        case "since":
+            return tasks.c.started_at >= instant(value)
+        case "until":
+            return tasks.c.started_at < instant(value)
+        case "success":
+            return current("success", now).is_not_distinct_from(value)
+        case "verdict":
+            judged = sa.case((tasks.c.success_basis == "judged", tasks.c.success))
+            return judged.is_not_distinct_from(value)
+        case "risk":
+            return _some_step(compare(steps.c.risk_score, value))
+        case "score":
+            return _some_score(term, value)
+        case name if name in _TASK_NUMBERS:
+            return compare(sa.cast(_TASK_NUMBERS[name], sa.Double), value)
+    return _text_field(term, value, now)
+
+
+def _text_field(term: Term, value: str, now: datetime) -> Condition:
+    pattern = _pattern(term, value)
+    match term.field:
+        case "outcome":
+            return _whole(current("outcome", now), pattern)
+        case "basis":
+            return _whole(current("success_basis", now), pattern)
+        case "attr":
+            return _whole(Lines(tasks.c.attributes), f"{_escape(term.key)}={pattern}")
+        case "id" if term.literal:
+            return tasks.c.task_id == value
+        case name if name in _TASK_TEXTS:
+            return _whole(_TASK_TEXTS[name], pattern)
+        case name if name in _MATCH_ANY_PART:
+            return _some_step(
+                sa.or_(*(c.regexp_match(f"(?i){pattern}") for c in _STEP_TEXTS[name]))
+            )
+    return _some_step(sa.or_(*(_whole(column, pattern) for column in _STEP_TEXTS[term.field])))
+
+
+def _free_text(text: str) -> Condition:
+    """The start of an id, or anything that the task's records hold."""
+    found = (
+        sa.select(records.c.stream, records.c.key, records.c.kind)
+        .where(records.c.body.regexp_match(_in_json(text)))
+        .cte()
+    )
+    own_span = (found.c.key == steps.c.step_id) | (found.c.kind == "log")
+    return sa.or_(
+        tasks.c.task_id.istartswith(text, autoescape=True),
+        _whole(Lines(tasks.c.trace_ids), _escape(text) + ".*"),
+        tasks.c.task_id.in_(sa.select(found.c.stream)),
+        tasks.c.task_id.in_(
+            sa.select(steps.c.task_id).join(found, (found.c.stream == steps.c.trace_id) & own_span)
+        ),
+    )
+
+
+def _some_step(condition: Condition) -> Condition:
+    return tasks.c.task_id.in_(sa.select(steps.c.task_id).where(condition))
+
+
+def _some_score(term: Term, value: str | float) -> Condition:
+    if isinstance(value, str):
+        fits = _whole(scores.c.value, f'"?{_pattern(term, value)}"?')
+    else:
+        fits = _COMPARE[term.operator](scores.c.number, value)
+    named = _whole(scores.c.name, _escape(term.key))
+    return tasks.c.task_id.in_(sa.select(scores.c.task_id).where(named & fits))
+
+
+def _whole(column: Column, pattern: str) -> Condition:
+    """Some line of the text is the pattern, in any letter case."""
+    return (column != "") & column.regexp_match(f"(?im)^(?:{pattern})$")
+
+
+def _pattern(term: Term, value: str) -> str:
+    return _escape(value) if term.literal else ".*".join(map(_escape, value.split("*")))
+
+
+def _escape(text: str) -> str:
+    """For RE2, which refuses some of the escapes that ``re.escape`` writes."""
+    return re.sub(r"[^\w\x80-\U0010ffff]", lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def _in_json(text: str) -> str:
+    """A pattern for text inside JSON at any depth, where 中 may be ``\\u4e2d`` or ``\\\\u4e2d``."""
+    return "(?i)" + "".join(map(_char_in_json, text))
+
+
+def _char_in_json(char: str) -> str:
+    cases = {case for case in (char, char.lower(), char.upper()) if len(case) == 1}
+    escapes = {json.dumps(case)[1:-1] for case in cases} - cases
+    options = [_escape(char), *(_escape(e).replace(r"\x5c", r"\x5c+") for e in sorted(escapes))]
+    return f"(?:{'|'.join(options)})" if escapes else options[0]

@@ -1,0 +1,56 @@
+"""What the store needs from a database engine. Everything else is written once, above this."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+
+@dataclass(frozen=True)
+class Append:
+    table: sa.Table
+    rows: pa.Table
+
+
+@dataclass(frozen=True)
+class Remove:
+    table: sa.Table
+    where: sa.ColumnElement[bool]
+
+
+@dataclass(frozen=True)
+class Create:
+    table: sa.Table
+
+
+@dataclass(frozen=True)
+class Drop:
+    table: sa.Table
+
+
+Change = Append | Remove | Create | Drop
+
+
+class Engine(Protocol):
+    """Safe to use from any thread. A failure that may pass raises ``UnavailableError``."""
+
+    name: str
+    """Where the data is, for people. It holds no credentials."""
+
+    def query(self, statement: sa.SelectBase) -> list[dict[str, Any]]:
+        """The rows of a query, with times as text."""
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Inside it, this thread's queries all see the same data."""
+
+    def write(self, changes: Sequence[Change]) -> None:
+        """Make the changes in order. On return they are on disk."""
+
+    def table_names(self) -> set[str]: ...
+
+    def size_bytes(self) -> int | None: ...
+
+    def close(self) -> None: ...

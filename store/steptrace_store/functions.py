@@ -1,0 +1,55 @@
+"""The few SQL functions whose spelling differs by engine. Each engine compiles all of them."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.sql.functions import FunctionElement
+
+_INLINE_LIMIT = 32
+
+
+class InList(FunctionElement[bool]):
+    """``(value, list)``: whether the value is in a long list, bound as one parameter."""
+
+    type = sa.Boolean()
+    inherit_cache = True
+
+
+class Lines(FunctionElement[str]):
+    """``(list)``: a list of texts as one text, with a line for each."""
+
+    type = sa.String()
+    inherit_cache = True
+
+
+class PeriodStart(FunctionElement[datetime]):
+    """``(unit, time, zone)``: an instant that stands for the local hour, day, week or month."""
+
+    type = sa.DateTime()
+    inherit_cache = True
+
+
+def one_of(column: sa.ColumnElement[Any], values: Collection[Any]) -> sa.ColumnElement[bool]:
+    """``IN`` for a list of any length. For numbers it adds bounds, which let a scan skip blocks."""
+    if len(values) <= _INLINE_LIMIT:
+        return column.in_(values) if values else sa.false()
+    listed = InList(column, sa.literal(list(values), sa.ARRAY(column.type)))
+    if isinstance(column.type, sa.BigInteger):
+        return column.between(min(values), max(values)) & listed
+    return listed
+
+
+def count_if(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[int]:
+    return sa.func.count(sa.case((condition, 1)))
+
+
+def total(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """The sum of what is known: null when nothing is."""
+    return sa.cast(sa.func.sum(column), column.type)
+
+
+def instant(moment: datetime) -> datetime:
+    """A time as the tables hold it."""
+    return moment.astimezone(UTC).replace(tzinfo=None)

@@ -1,0 +1,86 @@
+"""One task, from the derived rows alone."""
+
+from datetime import datetime
+from typing import Any, cast
+
+import sqlalchemy as sa
+
+from steptrace.event import Step
+from steptrace_analysis.diagnosis import diagnose
+from steptrace_analysis.task import Finding, Task, TaskSummary
+from steptrace_store.engine import Engine
+from steptrace_store.functions import one_of
+from steptrace_store.listing import summaries
+from steptrace_store.rows import STEP_FIELDS, score_from_row, step_from_row
+from steptrace_store.tables import arrivals, findings, scores, steps, tasks
+
+
+def resolve_id(engine: Engine, given: str) -> list[str]:
+    """The task with this id, or else the first tasks of the trace with this id."""
+    if engine.query(sa.select(tasks.c.task_id).where(tasks.c.task_id == given)):
+        return [given]
+    trace_id = given.lower()
+    linked = engine.query(
+        sa.select(arrivals.c.stream, arrivals.c.link)
+        .where(
+            ((arrivals.c.stream == trace_id) & arrivals.c.is_trace)
+            | ((arrivals.c.link == trace_id) & ~arrivals.c.is_trace)
+        )
+        .distinct()
+    )
+    ids = {name for row in linked for name in row.values() if name}
+    statement = sa.select(tasks.c.task_id).where(one_of(tasks.c.task_id, ids))
+    rows = engine.query(statement.order_by(tasks.c.started_at, tasks.c.task_id).limit(100))
+    return [row["task_id"] for row in rows]
+
+
+def read_summary(engine: Engine, task_id: str, now: datetime) -> TaskSummary | None:
+    rows = engine.query(summaries(now).where(tasks.c.task_id == task_id))
+    return cast("TaskSummary", rows[0]) if rows else None
+
+
+def read_outline(engine: Engine, task_id: str, now: datetime) -> Task | None:
+    with engine.snapshot():
+        statement = summaries(now).add_columns(tasks.c.revision, tasks.c.notes)
+        found = engine.query(statement.where(tasks.c.task_id == task_id))
+        if not found:
+            return None
+        revision, notes = found[0].pop("revision"), found[0].pop("notes")
+
+        def rows(table: sa.Table, names: Any, *order: str) -> list[dict[str, Any]]:
+            own = (table.c.revision == revision) & (table.c.task_id == task_id)
+            statement = sa.select(*(table.c[name] for name in names)).where(own)
+            return engine.query(statement.order_by(*(table.c[name] for name in order)))
+
+        its_steps = [step_from_row(row) for row in rows(steps, STEP_FIELDS, "position")]
+        its_findings = cast("list[Finding]", rows(findings, Finding.__annotations__, "position"))
+        its_scores = rows(scores, scores.c.keys(), "created_at", "score_id")
+    summary = cast("TaskSummary", found[0])
+    return Task(
+        **summary,
+        input=None,
+        output=None,
+        diagnosis=diagnose(summary, its_steps, its_findings),
+        findings=its_findings,
+        scores=[score_from_row(row) for row in its_scores],
+        notes=notes,
+        steps=its_steps,
+        next_offset=None,
+    )
+
+
+def read_step(engine: Engine, task_id: str, step_id: str) -> Step | None:
+    revision = sa.select(sa.func.max(tasks.c.revision)).where(tasks.c.task_id == task_id)
+    rows = engine.query(
+        sa.select(*(steps.c[name] for name in STEP_FIELDS)).where(
+            steps.c.revision == revision.scalar_subquery(),
+            steps.c.task_id == task_id,
+            steps.c.step_id == step_id,
+        )
+    )
+    return step_from_row(rows[0]) if rows else None
+
+
+def count_tasks(engine: Engine) -> int:
+    (row,) = engine.query(sa.select(sa.func.count().label("n")).select_from(tasks))
+    return int(row["n"])

@@ -1,0 +1,98 @@
+"""A task as rows of the derived tables. Rows are narrow: payloads stay in the source records."""
+
+from collections.abc import Iterator
+from typing import Any, cast
+
+import sqlalchemy as sa
+
+from steptrace.event import Step, has_failed
+from steptrace_analysis.build import fall_silent
+from steptrace_analysis.calls import is_counted, is_model_call, is_tool_call
+from steptrace_analysis.formats import one_line
+from steptrace_analysis.jsontext import as_text, dumps, loads
+from steptrace_analysis.task import Score, Task
+from steptrace_store import tables
+
+Row = dict[str, Any]
+
+SHORT_TEXT_CHARS = 300
+"""How much of a state, a choice, a reason or an attribute is kept in a row, and can be filtered."""
+
+SHORTENED_FIELDS = frozenset(
+    {"state_before", "state_after", "selected", "reason_summary", "policy_reason", "error_message"}
+)
+STEP_FIELDS = tuple(c.name for c in tables.steps.c if c.name in Step.__annotations__)
+SILENT_FIELDS = ("outcome", "success", "success_basis")
+
+
+def rows_of(task: Task, revision: int) -> Iterator[tuple[sa.Table, list[Row]]]:
+    identity = {"task_id": task["task_id"], "revision": revision}
+    silent = task.copy()
+    fall_silent(silent)
+    own = {
+        **task,
+        **identity,
+        **{f"silent_{name}": cast("Row", silent)[name] for name in SILENT_FIELDS},
+        "attributes": sorted({a for s in task["steps"] for a in _pairs(s.get("attributes", {}))}),
+    }
+    yield tables.tasks, [own]
+    shared = {**identity, "task_origin": task["origin"]}
+    yield tables.steps, [_step_row(step, n, shared) for n, step in enumerate(task["steps"])]
+    yield (
+        tables.findings,
+        [{**f, **identity, "position": n} for n, f in enumerate(task["findings"])],
+    )
+    yield tables.scores, [{**_score_row(score), **identity} for score in task["scores"]]
+
+
+def step_from_row(row: Row) -> Step:
+    return cast("Step", {name: value for name, value in row.items() if value is not None})
+
+
+def score_from_row(row: Row) -> Score:
+    known = {k: v for k, v in row.items() if v is not None and k in Score.__annotations__}
+    return cast("Score", known | {"value": loads(row["value"])})
+
+
+def _step_row(step: Step, position: int, shared: Row) -> Row:
+    row: Row = {
+        **step,
+        **shared,
+        "position": position,
+        "is_counted": is_counted(step),
+        "is_model_call": is_model_call(step),
+        "is_tool_call": is_tool_call(step),
+        "failed": has_failed(step),
+    }
+    for name in SHORTENED_FIELDS.intersection(step):
+        row[name] = _short(row[name])
+    if "candidates" in step:
+        row["candidates"] = [_short(_name_of(candidate)) for candidate in step["candidates"]]
+    return row
+
+
+def _score_row(score: Score) -> Row:
+    value = score["value"]
+    number = None if isinstance(value, str) else float(value)
+    return {**score, "value": dumps(value).decode(), "number": number}
+
+
+def _name_of(candidate: Any) -> Any:
+    """A candidate may come with its score or its schema: ``{"name": "refund", "p": 0.7}``."""
+    if isinstance(candidate, dict):
+        return next((candidate[k] for k in ("name", "action", "tool") if k in candidate), candidate)
+    return candidate
+
+
+def _short(value: Any) -> str:
+    return one_line(as_text(value), SHORT_TEXT_CHARS)
+
+
+def _pairs(attributes: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in attributes.items():
+        if isinstance(value, dict):
+            yield from _pairs(value, f"{prefix}{key}.")
+            continue
+        for item in value if isinstance(value, list) else (value,):
+            if not isinstance(item, dict | list) and len(text := as_text(item)) <= SHORT_TEXT_CHARS:
+                yield " ".join(f"{prefix}{key}={text}".split())

@@ -1,0 +1,232 @@
+"""Every table, declared once. DDL and Arrow schemas are derived from these classes.
+
+A primary key here says what identifies a row. No engine enforces it: on the big tables an index
+would cost a third of the append speed. Times are UTC, stored without a zone.
+"""
+
+from datetime import datetime
+from typing import Any, cast
+
+import sqlalchemy as sa
+from sqlmodel import Field, SQLModel
+
+
+class Row(SQLModel, registry=sa.orm.registry()):
+    """Has its own registry, so that no name clashes with a host program's tables."""
+
+
+def _big(**options: Any) -> Any:
+    return Field(sa_type=sa.BigInteger, **options)
+
+
+def _double() -> Any:
+    return Field(sa_type=sa.Double)
+
+
+def _time() -> Any:
+    return Field(sa_type=sa.DateTime)
+
+
+def _texts() -> Any:
+    return Field(sa_column=sa.Column(sa.ARRAY(sa.String)))
+
+
+# Source tables hold what cannot be made again. Only a numbered migration may change them.
+
+
+class Migrations(Row, table=True):
+    number: int = _big(primary_key=True)
+    name: str
+
+
+class Meta(Row, table=True):
+    name: str = Field(primary_key=True)
+    value: str
+
+
+class Records(Row, table=True):
+    """Append-only. A record that is sent twice is here twice."""
+
+    batch: int = _big(primary_key=True)
+    """Unix nanoseconds of the append. Rows lie in this order, so it also prunes scans."""
+    stream: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    kind: str
+    link: str | None
+    received_at: datetime = _time()
+    body: str = Field(sa_column_kwargs={"info": {"payload": True}})
+
+
+class Arrivals(Row, table=True):
+    """Which batches hold records of which stream, and which other id those records name."""
+
+    batch: int = _big(primary_key=True)
+    stream: str = Field(primary_key=True)
+    link: str | None
+    is_trace: bool
+    records: int = _big()
+
+
+class Pending(Row, table=True):
+    """The batches whose tasks are not yet up to date."""
+
+    batch: int = _big(primary_key=True)
+    records: int = _big()
+    size_bytes: int = _big()
+
+
+# Derived tables are disposable: when their declarations change they are dropped and rebuilt.
+
+
+class Derived(Row):
+    task_id: str = Field(primary_key=True)
+    revision: int = _big(primary_key=True)
+    """The newest batch that the row reflects."""
+
+
+class Usage(Row):
+    input_tokens: int | None = _big()
+    cached_input_tokens: int | None = _big()
+    cache_write_tokens: int | None = _big()
+    output_tokens: int | None = _big()
+    reasoning_tokens: int | None = _big()
+    cost_usd: float | None = _double()
+
+
+class Tasks(Derived, Usage, table=True):
+    """A ``TaskSummary`` as it stood straight after the task's last event."""
+
+    trace_ids: list[str] = _texts()
+    started_at: datetime = _time()
+    last_event_at: datetime = _time()
+    timed: bool
+    latency_ms: float | None = _double()
+    outcome: str
+    outcome_inferred: bool
+    terminal_reason: str | None
+    success: bool | None
+    success_basis: str | None
+    incomplete: bool
+    step_count: int = _big()
+    project: str | None
+    goal: str | None
+    agent_id: str | None
+    version: str | None
+    model: str | None
+    policy_version: str | None
+    user_id: str | None
+    conversation_id: str | None
+    case_id: str | None
+    origin: str
+    replay_of: str | None
+    title: str | None
+    tool_path: list[str] = _texts()
+    error_tool: str | None
+    error_code: str | None
+    finding_types: list[str] = _texts()
+    model_calls: int = _big()
+    tool_calls: int = _big()
+    tool_failures: int = _big()
+    unpriced_calls: int = _big()
+    calls_without_usage: int = _big()
+    # Beyond the summary:
+    silent_outcome: str
+    silent_success: bool | None
+    silent_success_basis: str | None
+    """The three ``silent_`` columns replace their namesakes once the task has gone quiet."""
+    notes: list[str] = _texts()
+    attributes: list[str] = _texts()
+    """Each distinct ``key=value`` among the steps' short attributes, for search."""
+
+
+class Steps(Derived, Usage, table=True):
+    """A step without its payloads."""
+
+    position: int = _big(primary_key=True)
+    step_id: str
+    parent_id: str | None
+    trace_id: str | None
+    seq: int | None = _big()
+    kind: str
+    name: str | None
+    started_at: datetime = _time()
+    latency_ms: float | None = _double()
+    agent_id: str | None
+    state_before: str | None
+    state_after: str | None
+    candidates: list[str] | None = _texts()
+    selected: str | None
+    reason_summary: str | None
+    policy_result: str | None
+    policy_reason: str | None
+    policy_rule: str | None
+    policy_version: str | None
+    risk_score: float | None = _double()
+    approval_result: str | None
+    tool_name: str | None
+    tool_args_hash: str | None
+    side_effect: bool | None
+    provider: str | None
+    model: str | None
+    request_model: str | None
+    error_code: str | None
+    error_message: str | None
+    error_type: str | None
+    terminal: str | None
+    terminal_reason: str | None
+    success: bool | None
+    hook: str | None
+    replayed: bool | None
+    derived: list[str] | None = _texts()
+    sources: list[str] | None = _texts()
+    # Beyond the step:
+    task_origin: str
+    """Lets spend be added up without a join."""
+    is_counted: bool
+    is_model_call: bool
+    is_tool_call: bool
+    failed: bool
+
+
+class Findings(Derived, table=True):
+    position: int = _big(primary_key=True)
+    type: str
+    message: str
+    step_ids: list[str] = _texts()
+    wasted_cost_usd: float | None = _double()
+
+
+class Scores(Derived, table=True):
+    score_id: str = Field(primary_key=True)
+    name: str
+    value: str
+    """As JSON."""
+    number: float | None = _double()
+    """The value when it is a number; true is 1 and false 0."""
+    created_at: datetime = _time()
+    step_id: str | None
+    comment: str | None
+    source: str | None
+
+
+class Problems(Row, table=True):
+    """Records that were set aside because they could not be made into steps."""
+
+    stream: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    reason: str
+    received_at: datetime = _time()
+
+
+def _table(model: type[Row]) -> sa.Table:
+    return cast("sa.Table", vars(model)["__table__"])
+
+
+migrations, meta = _table(Migrations), _table(Meta)
+records, arrivals, pending = _table(Records), _table(Arrivals), _table(Pending)
+tasks, steps = _table(Tasks), _table(Steps)
+findings, scores, problems = _table(Findings), _table(Scores), _table(Problems)
+
+SOURCE_TABLES = (migrations, meta, records, arrivals, pending)
+PER_TASK_TABLES = (tasks, steps, findings, scores)
+DERIVED_TABLES = (*PER_TASK_TABLES, problems)
