@@ -1,0 +1,48 @@
+"""What came through each door, and why anything was refused. Exporters never show that."""
+
+import threading
+from collections.abc import Sequence
+
+from steptrace.times import now_iso
+from steptrace_analysis.formats import one_line
+from steptrace_analysis.service import Intake, Problem
+
+_REASONS_KEPT = 50
+
+
+class IntakeLog:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._doors: dict[str, Intake] = {}
+        self._reasons: dict[tuple[str, str], Problem] = {}
+
+    def count(self, source: str, accepted: int = 0, reasons: Sequence[str] = ()) -> None:
+        """Note one request, with a reason for each item that was refused."""
+        now = now_iso()
+        with self._lock:
+            door = self._doors.setdefault(
+                source, Intake(source=source, requests=0, accepted=0, rejected=0, last_at=None)
+            )
+            door["requests"] += 1
+            door["accepted"] += accepted
+            door["rejected"] += len(reasons)
+            door["last_at"] = now
+            for reason in (one_line(text, 400) for text in reasons):
+                earlier = self._reasons.pop((source, reason), None)
+                self._reasons[source, reason] = Problem(
+                    source=source,
+                    reason=reason,
+                    count=earlier["count"] + 1 if earlier else 1,
+                    last_at=now,
+                )
+                if len(self._reasons) > _REASONS_KEPT:
+                    del self._reasons[next(iter(self._reasons))]
+
+    def doors(self) -> list[Intake]:
+        with self._lock:
+            return [self._doors[source].copy() for source in sorted(self._doors)]
+
+    def rejections(self) -> list[Problem]:
+        """The latest first."""
+        with self._lock:
+            return [problem.copy() for problem in reversed(self._reasons.values())]

@@ -1,0 +1,70 @@
+"""Which records belong together, and which task each span belongs to."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from steptrace.event import Step
+from steptrace_analysis.records import Record
+
+
+def linked_groups(records: Iterable[Record]) -> list[list[Record]]:
+    """Split records into the smallest groups that can each be assembled alone."""
+    by_stream: defaultdict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        by_stream[record.stream].append(record)
+    neighbours: defaultdict[str, set[str]] = defaultdict(set)
+    for stream, own in by_stream.items():
+        for link, kind in {(record.link, record.kind) for record in own}:
+            # A trace that steps merely name, and that has no records, joins nothing.
+            if link and (kind != "step" or link in by_stream):
+                neighbours[stream].add(link)
+                neighbours[link].add(stream)
+    groups, seen = [], set()
+    for stream in by_stream:
+        if stream in seen:
+            continue
+        members = [stream]
+        seen.add(stream)
+        for member in members:
+            fresh = neighbours[member] - seen
+            seen |= fresh
+            members += fresh
+        groups.append([record for member in members for record in by_stream.get(member, ())])
+    return groups
+
+
+def assign_tasks(
+    trace_id: str, spans: Sequence[Step], native: Sequence[Step], declared: Mapping[str, str]
+) -> None:
+    """Set the ``task_id`` of a trace's spans, given its SDK steps and the ids that spans declare.
+
+    One id claims the whole trace. Of several, each claims what is below it, and the rest stays
+    under the trace id.
+    """
+    owners = {**declared, **{step["step_id"]: step["task_id"] for step in native}}
+    claims = set(owners.values())
+    if len(claims) <= 1:
+        task_id = claims.pop() if claims else trace_id
+        for span in spans:
+            span["task_id"] = task_id
+        return
+    parents = {span["step_id"]: span.get("parent_id", "") for span in spans}
+    for span in spans:
+        span["task_id"] = _nearest_owner(span["step_id"], parents, owners, trace_id)
+    for span in spans:
+        if owners.get(span.get("parent_id", ""), span["task_id"]) != span["task_id"]:
+            del span["parent_id"]  # It is the root of its own task.
+
+
+def _nearest_owner(
+    span_id: str, parents: Mapping[str, str], owners: dict[str, str], default: str
+) -> str:
+    """Remembers the answer for every span on the way up, so a trace takes linear time."""
+    path: set[str] = set()
+    here = span_id
+    while here in parents and here not in owners and here not in path:
+        path.add(here)
+        here = parents[here]
+    owner = owners.get(here, default)
+    owners.update(dict.fromkeys(path, owner))
+    return owner

@@ -1,0 +1,1 @@
+"""From acknowledged records to up-to-date tasks."""

@@ -1,0 +1,66 @@
+"""Put records on disk, sharing one commit among the senders that wait at the same time."""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from steptrace.times import iso_from_ns
+from steptrace_analysis.errors import SteptraceError
+from steptrace_analysis.records import Record
+from steptrace_store import sources
+from steptrace_store.engine import Engine
+
+_Waiter = tuple[Sequence[Record], Future[None]]
+
+
+class Appender:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._last_ns = sources.newest_batch(engine)
+        self._waiting: list[_Waiter] = []
+        self._waiting_lock = threading.Lock()
+        self._commit_lock = threading.Lock()
+
+    def append(self, records: Sequence[Record]) -> None:
+        """Returns once the records are on disk. Whoever gets the turn commits for all."""
+        done: Future[None] = Future()
+        with self._waiting_lock:
+            self._waiting.append((records, done))
+        with self._commit_lock:
+            if not done.done():
+                with self._waiting_lock:
+                    waiters, self._waiting = self._waiting, []
+                self._commit(waiters)
+        done.result()
+
+    def _commit(self, waiters: list[_Waiter]) -> None:
+        try:
+            self._write([record for records, _ in waiters for record in records])
+        except BaseException as error:
+            if len(waiters) > 1 and not isinstance(error, SteptraceError):
+                for waiter in waiters:  # One sender's records must not fail another's.
+                    self._commit([waiter])
+            else:
+                for _, done in waiters:
+                    done.set_exception(error)
+        else:
+            for _, done in waiters:
+                done.set_result(None)
+
+    def _write(self, records: list[Record]) -> None:
+        batch = self._tick()
+        received_at = iso_from_ns(batch)
+        stamped = []
+        for r in records:
+            # Scores are ordered by receipt, so each gets a time of its own.
+            when = r.received_at or (
+                iso_from_ns(self._tick()) if r.kind == "score" else received_at
+            )
+            stamped.append(Record(r.kind, r.stream, r.key, r.body, r.link, when))
+        sources.append(self._engine, batch, stamped)
+
+    def _tick(self) -> int:
+        """The time, but always after the last one given, even if the clock is set back."""
+        self._last_ns = max(time.time_ns(), self._last_ns + 1000)
+        return self._last_ns

@@ -1,0 +1,60 @@
+"""Derive history again when the code, the prices or the settings have changed."""
+
+import hashlib
+from functools import cache
+from importlib import metadata, resources
+from pathlib import Path
+
+from steptrace_analysis.settings import Settings
+from steptrace_collector.pipeline.deriving import derive
+from steptrace_store import meta, sources
+from steptrace_store.engine import Engine
+
+_PACKAGES = ("steptrace_analysis", "steptrace_collector", "steptrace_store")
+_DERIVING_SETTINGS = {"escalated_is_success", "tools", "prices", "findings"}
+_RECORDS_AT_ONCE = 5000
+
+
+def is_outdated(engine: Engine, settings: Settings) -> bool:
+    return meta.get(engine, meta.DERIVED_BY) != _fingerprint(settings)
+
+
+def is_running(engine: Engine) -> bool:
+    return meta.get(engine, meta.REBUILD_BELOW) is not None
+
+
+def start(engine: Engine, settings: Settings) -> None:
+    """The old rows stay readable until each is replaced, and a restart carries on."""
+    newest = sources.newest_batch(engine)
+    engine.write(
+        [
+            *meta.put(meta.DERIVED_BY, _fingerprint(settings)),
+            *meta.put(meta.REBUILD_BELOW, str(newest + 1) if newest else None),
+        ]
+    )
+
+
+def advance(engine: Engine, settings: Settings) -> bool:
+    """Do the next part, newest first. False when nothing was left."""
+    below = meta.get(engine, meta.REBUILD_BELOW)
+    if below is None:
+        return False
+    batches = sources.batches_below(engine, int(below), _RECORDS_AT_ONCE)
+    progress = meta.put(meta.REBUILD_BELOW, str(batches[-1]) if batches else None)
+    derive(engine, batches, settings, progress)
+    return True
+
+
+def _fingerprint(settings: Settings) -> str:
+    chosen = settings.model_dump_json(include=_DERIVING_SETTINGS)
+    return hashlib.sha256((_code_digest() + chosen).encode()).hexdigest()
+
+
+@cache
+def _code_digest() -> str:
+    """Of the source itself, since a version number is easily left unchanged."""
+    digest = hashlib.sha256(metadata.version("genai-prices").encode())
+    for package in _PACKAGES:
+        for path in sorted(Path(str(resources.files(package))).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
