@@ -1,0 +1,3 @@
+from steptrace_app.cli.main import main
+
+main()

@@ -1,0 +1,56 @@
+"""The HTTP API as one application. Every failure is ``{"error": "…"}``, except on OTLP routes."""
+
+from importlib import metadata
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.routing import BaseRoute, Route
+
+from steptrace_analysis.errors import SteptraceError
+from steptrace_app.api.bodies import Json, headers_of, status_of
+from steptrace_app.api.health import health_routes
+from steptrace_app.api.ingest import ingest_routes
+from steptrace_app.api.otlp_http import otlp_routes
+from steptrace_app.api.reading import figure_routes, task_routes
+from steptrace_app.service.local import LocalService
+
+
+def create_api(service: LocalService, instance: str) -> FastAPI:
+    api = FastAPI(
+        title="steptrace",
+        version=metadata.version("steptrace"),
+        openapi_url="/v1/openapi.json",
+        # These pages would load scripts from outside.
+        docs_url=None,
+        redoc_url=None,
+    )
+    for router in (
+        ingest_routes(service),
+        otlp_routes(service),
+        task_routes(service),
+        figure_routes(service),
+        health_routes(service, instance),
+    ):
+        api.include_router(router)
+
+    @api.exception_handler(SteptraceError)
+    async def expected(request: Request, error: SteptraceError) -> Response:
+        return Json({"error": str(error)}, status_of(error), headers_of(error))
+
+    @api.exception_handler(RequestValidationError)
+    async def bad_parameter(request: Request, error: RequestValidationError) -> Response:
+        problems = (f"{p['loc'][-1]} is {p.get('input')!r}: {p['msg']}" for p in error.errors())
+        return Json({"error": "; ".join(problems)}, 400)
+
+    @api.exception_handler(HTTPException)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        message = f"{request.method} {request.url.path}: {error.detail}; see /v1/openapi.json"
+        return Json({"error": message}, error.status_code, error.headers)
+
+    return api
+
+
+def routes_of(api: FastAPI) -> list[BaseRoute]:
+    """The paths that go to the API. All others are the dashboard's."""
+    return [Route(path, api) for path in ("/v1/{rest:path}", "/healthz", "/metrics")]

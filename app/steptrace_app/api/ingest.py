@@ -1,0 +1,76 @@
+"""The routes that take step events, scores and exported records."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from steptrace_analysis.errors import BadInputError, SteptraceError
+from steptrace_analysis.records import Decoded
+from steptrace_analysis.service import Receipt
+from steptrace_app.api.bodies import Json, read_body, unpack
+from steptrace_app.service.local import LocalService
+from steptrace_collector.events.decode import Unreadable, split_body
+from steptrace_collector.files.archive import record_from_json
+
+_Add = Callable[[Sequence[Any]], Receipt]
+
+_BODY = {
+    "requestBody": {
+        "description": "One object, an array of them, or JSON Lines.",
+        "content": {"application/json": {}, "application/x-ndjson": {}},
+    }
+}
+
+
+def ingest_routes(service: LocalService) -> APIRouter:
+    def add_records(items: Sequence[Any]) -> Receipt:
+        return service.accept("records", _decode_records(items))
+
+    router = APIRouter()
+    for source, add, summary in (
+        ("steps", service.add_steps, "Store step events"),
+        ("scores", service.add_scores, "Store scores and verdicts"),
+        ("records", add_records, "Store the records of an export"),
+    ):
+        router.post(
+            f"/v1/{source}",
+            name=f"add_{source}",
+            summary=summary,
+            response_model=Receipt,
+            openapi_extra=_BODY,
+        )(_endpoint(service, source, add))
+    return router
+
+
+def _endpoint(
+    service: LocalService, source: str, add: _Add
+) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        encoding = request.headers.get("content-encoding", "")
+        try:
+            body = await read_body(request)
+            receipt = await run_in_threadpool(lambda: add(split_body(unpack(body, encoding))))
+        except SteptraceError as error:
+            service.intake.count(source, reasons=[str(error)])
+            raise
+        if receipt["rejected"] and not receipt["accepted"]:
+            first = receipt["rejected"][0]
+            message = f"nothing was stored; item {first['position']}: {first['reason']}"
+            return Json({"error": message, **receipt}, 400)
+        return Json(receipt)
+
+    return endpoint
+
+
+def _decode_records(items: Sequence[Any]) -> Decoded:
+    decoded = Decoded()
+    for position, item in enumerate(items):
+        try:
+            if isinstance(item, Unreadable):
+                raise BadInputError(item.reason)
+            decoded.records.append(record_from_json(item))
+        except BadInputError as error:
+            decoded.rejected.append({"position": position, "reason": str(error)})
+    return decoded

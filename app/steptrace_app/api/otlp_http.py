@@ -1,0 +1,96 @@
+"""OTLP over HTTP. An answer is in the encoding of its request."""
+
+from collections.abc import Awaitable, Callable
+
+from fastapi import APIRouter, Request, Response
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+from starlette.concurrency import run_in_threadpool
+
+from steptrace_analysis.errors import BadInputError, SteptraceError
+from steptrace_analysis.jsontext import clean, loads
+from steptrace_analysis.records import Decoded
+from steptrace_app.api.bodies import (
+    Json,
+    UnsupportedError,
+    headers_of,
+    read_body,
+    status_of,
+    unpack,
+)
+from steptrace_app.api.otlp_answers import export_response
+from steptrace_app.service.local import LocalService
+from steptrace_collector.otlp.decode import Signal, decode_json, decode_protobuf
+
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_RPC_CODES = {413: 8, 503: 14}  # RESOURCE_EXHAUSTED and UNAVAILABLE
+_INVALID_ARGUMENT = 3
+_BODY = {"requestBody": {"required": True, "content": {_PROTOBUF: {}, _JSON: {}}}}
+
+
+def otlp_routes(service: LocalService) -> APIRouter:
+    router = APIRouter()
+    signals: tuple[tuple[Signal, str], ...] = (("traces", "spans"), ("logs", "log records"))
+    for signal, items in signals:
+        router.post(
+            f"/v1/{signal}",
+            name=f"add_{signal}",
+            summary=f"Store OTLP {items}",
+            openapi_extra=_BODY,
+        )(_endpoint(service, signal))
+
+    @router.post("/v1/metrics", summary="Accept OTLP metrics, and drop them", openapi_extra=_BODY)
+    async def drop_metrics(request: Request) -> Response:
+        await read_body(request)
+        service.intake.count("metrics/http")
+        return _answer(request, Status())  # Any empty message is a full success.
+
+    return router
+
+
+def _endpoint(service: LocalService, signal: Signal) -> Callable[[Request], Awaitable[Response]]:
+    source = f"{signal}/http"
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            body = await read_body(request)
+            receipt = await run_in_threadpool(
+                lambda: service.accept(source, _decode(signal, request, body))
+            )
+        except SteptraceError as error:
+            service.intake.count(source, reasons=[str(error)])
+            status = status_of(error)
+            problem = Status(
+                code=_RPC_CODES.get(status, _INVALID_ARGUMENT), message=clean(str(error))
+            )
+            response = _answer(request, problem, status)
+            response.headers.update(headers_of(error))
+            return response
+        return _answer(request, export_response(signal, receipt["rejected"]))
+
+    return endpoint
+
+
+def _decode(signal: Signal, request: Request, body: bytes) -> Decoded:
+    media_type = _media_type(request)
+    if media_type not in (_PROTOBUF, "application/protobuf", _JSON):
+        raise UnsupportedError(f"Content-Type is {media_type!r}; send {_PROTOBUF} or {_JSON}")
+    body = unpack(body, request.headers.get("content-encoding", ""))
+    if media_type != _JSON:
+        return decode_protobuf(signal, body)
+    try:
+        parsed = loads(body or b"{}")
+    except ValueError as error:
+        raise BadInputError(f"the body is not JSON ({error}); is it {_PROTOBUF}?") from None
+    return decode_json(signal, parsed)
+
+
+def _answer(request: Request, message: Message, status: int = 200) -> Response:
+    if _media_type(request).endswith("protobuf"):
+        return Response(message.SerializeToString(), status, media_type=_PROTOBUF)
+    return Json(MessageToDict(message), status)
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()

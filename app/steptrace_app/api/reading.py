@@ -1,0 +1,90 @@
+"""The routes that read tasks and figures."""
+
+from itertools import chain, islice
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import StreamingResponse
+
+from steptrace.event import Step
+from steptrace_analysis.jsontext import dumps
+from steptrace_analysis.service import (
+    STEPS_PER_PAGE,
+    GroupBy,
+    Period,
+    Selection,
+    Service,
+    Similar,
+    Sort,
+    Stats,
+    TaskPage,
+    ToolFigures,
+)
+from steptrace_analysis.task import Task
+from steptrace_app.api.bodies import Json
+from steptrace_collector.files.archive import record_to_json
+
+Selected = Annotated[Selection, Depends()]
+TaskId = Annotated[str, Query(alias="id", description="A task id or a trace id.")]
+Offset = Annotated[int, Query(ge=0, description="The first step, from `next_offset`.")]
+StepLimit = Annotated[int, Query(ge=0, description="How many steps; 0 for all.")]
+
+
+def task_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/v1")
+
+    @router.get("/tasks", response_model=TaskPage)
+    def find_tasks(
+        selection: Selected,
+        sort: Sort = "newest",
+        limit: Annotated[int, Query(ge=1, le=10_000)] = 50,
+        cursor: str | None = None,
+    ) -> Response:
+        return Json(service.find_tasks(selection, sort=sort, limit=limit, cursor=cursor))
+
+    @router.get("/tasks/{task_id:path}", response_model=Task)
+    def get_task(task_id: str, offset: Offset = 0, limit: StepLimit = STEPS_PER_PAGE) -> Response:
+        return Json(service.get_task(task_id, offset=offset, limit=limit or None))
+
+    @router.get("/task", response_model=Task, summary="Get a task whose id doesn't fit in a path")
+    def get_any_task(
+        task_id: TaskId, offset: Offset = 0, limit: StepLimit = STEPS_PER_PAGE
+    ) -> Response:
+        return get_task(task_id, offset, limit)
+
+    @router.get("/task/outline", response_model=Task, summary="Get a task without payloads")
+    def get_outline(task_id: TaskId) -> Response:
+        return Json(service.get_outline(task_id))
+
+    @router.get("/task/step", response_model=Step, summary="Get one whole step")
+    def get_step(task_id: TaskId, step: str) -> Response:
+        return Json(service.get_step(task_id, step))
+
+    @router.get("/task/similar", response_model=Similar, summary="Find similar tasks")
+    def find_similar(task_id: TaskId) -> Response:
+        return Json(service.find_similar(task_id))
+
+    @router.get("/records", summary="Export source records, as JSON Lines")
+    def export(selection: Selected) -> Response:
+        lines = (dumps(record_to_json(record)) + b"\n" for record in service.export(selection))
+        chunks = iter(lambda: b"".join(islice(lines, 500)), b"")
+        first = next(chunks, b"")  # A failure here can still have its own status.
+        return StreamingResponse(chain([first], chunks), media_type="application/x-ndjson")
+
+    return router
+
+
+def figure_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/v1")
+
+    @router.get("/stats", response_model=Stats, summary="Get totals and rates")
+    def stats(selection: Selected, group_by: GroupBy | None = None) -> Response:
+        return Json(service.stats(selection, group_by=group_by))
+
+    @router.get(
+        "/tools", response_model=dict[str, list[ToolFigures]], summary="Get figures by tool"
+    )
+    def tool_stats(selection: Selected, bucket: Period = "day") -> Response:
+        return Json({"tools": service.tool_stats(selection, bucket=bucket)})
+
+    return router

@@ -1,0 +1,41 @@
+"""The ``steptrace`` command."""
+
+import io
+import sys
+
+import typer
+
+from steptrace_analysis.errors import SteptraceError
+from steptrace_app.cli import demo, rebuild, replay, search, serve, stats
+from steptrace_app.cli.options import COULD_NOT_RUN
+
+app = typer.Typer(
+    help="Record what an LLM agent did and why, and replay it with its tools mocked.",
+    epilog="Exit status: 0 fine, 1 the check failed, 2 could not run.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("demo")(demo.demo)
+app.command("serve")(serve.serve)
+app.command("search")(search.search)
+app.command("stats")(stats.stats)
+app.command("replay")(replay.replay)
+app.command("rebuild")(rebuild.rebuild)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A console may lack Chinese.
+    try:
+        app(prog_name="steptrace")
+    except SteptraceError as error:
+        from steptrace_app.terminal.console import say
+
+        say(f"steptrace: {error}", "red", stderr=True)
+        sys.exit(COULD_NOT_RUN)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        sys.exit(COULD_NOT_RUN)  # Python's own status, 1, would say that a check failed.

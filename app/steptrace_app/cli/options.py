@@ -1,0 +1,60 @@
+"""The options that commands share, and the service that they stand for.
+
+Command modules import what is heavy inside their function, so that ``--help`` answers at once.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from steptrace_analysis.errors import BadInputError
+
+if TYPE_CHECKING:
+    from steptrace_analysis.service import Service
+
+DEFAULT_DB = "steptrace.duckdb"
+
+CHECK_FAILED = 1
+COULD_NOT_RUN = 2
+
+Db = Annotated[
+    str | None,
+    typer.Option(metavar="PATH", help=f"The database. Default: STEPTRACE_DB, or ./{DEFAULT_DB}."),
+]
+Url = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="A server to use instead, with STEPTRACE_TOKEN. Or STEPTRACE_URL."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the HTTP API returns it.")]
+Query = Annotated[str, typer.Option("--query", "-q", help="Only the tasks that this search finds.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Only tasks started since: 7d, 2026-11-05, …")
+]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only tasks started before.")]
+
+
+def database(db: str | None) -> str:
+    return db or os.environ.get("STEPTRACE_DB") or DEFAULT_DB
+
+
+@contextmanager
+def open_service(db: str | None, url: str | None, *, create: bool = False) -> Iterator["Service"]:
+    """A flag wins over the environment, and there ``STEPTRACE_DB`` over ``STEPTRACE_URL``."""
+    from steptrace_app.service.connect import connect
+    from steptrace_app.service.remote import RemoteService
+
+    if db and url:
+        raise BadInputError(f"pass either --db {db} or --url {url}, not both")
+    if not db and not os.environ.get("STEPTRACE_DB"):
+        url = url or os.environ.get("STEPTRACE_URL")
+    if url:
+        with closing(RemoteService(url, os.environ.get("STEPTRACE_TOKEN"))) as remote:
+            yield remote
+    else:
+        with connect(database(db), create=create) as service:
+            yield service

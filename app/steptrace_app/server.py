@@ -1,0 +1,108 @@
+"""One process on one port: the collector, the API and the dashboard."""
+
+import logging
+import os
+import secrets
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass, field
+
+import uvicorn
+
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.settings import Settings
+from steptrace_app.api.app import create_api, routes_of
+from steptrace_app.api.otlp_grpc import start_grpc
+from steptrace_app.service.address import Address, published
+from steptrace_app.service.connect import server_of
+from steptrace_app.service.local import LocalService
+from steptrace_dashboard.app import create_app
+from steptrace_dashboard.host import Host
+from steptrace_store.opening import open_engine
+
+log = logging.getLogger("steptrace.server")
+
+_GRACE_S = 5
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    db: str
+    host: str = "127.0.0.1"
+    port: int = 4318
+    """0 takes any free port."""
+    grpc_port: int = 0
+    """0 is off."""
+    agents: Mapping[str, str] = field(default_factory=dict)
+    simulated: bool = False
+
+
+def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], None]) -> None:
+    """Run until interrupted. ``on_ready`` gets the server's address, and must not block."""
+    if other := server_of(options.db):
+        other.close()
+        raise BadInputError(f"{options.db} is already served at {other.url}")
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listen(options.host, options.port))
+        url = f"http://{_host_port(_reachable(options.host), listener.getsockname()[1])}"
+        service = stack.enter_context(closing(LocalService(open_engine(options.db), settings)))
+        service.pipeline.start_worker()
+        stack.enter_context(_grpc(service, options))
+        address = Address(url, token=secrets.token_urlsafe(32), instance=secrets.token_hex(8))
+
+        @asynccontextmanager
+        async def lifespan(_: object) -> AsyncIterator[None]:
+            with published(options.db, address):
+                on_ready(url)
+                yield
+
+        app = create_app(
+            Host(service, settings, options.agents, url, options.simulated),
+            routes=routes_of(create_api(service, address.instance)),
+            lifespan=lifespan,
+        )
+        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_GRACE_S)
+        # uvicorn raises the signal again once it has stopped, which would skip closing the store.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: None)
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise BadInputError(
+            f"could not listen on {_host_port(host, port)} ({cause}); pass another --port or --host"
+        ) from None
+    # Accepted sockets inherit this. Without it, each small answer waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def _grpc(service: LocalService, options: ServerOptions) -> Iterator[None]:
+    server = None
+    if options.grpc_port:
+        address = _host_port(options.host, options.grpc_port)
+        try:
+            server = start_grpc(service, address)
+        except RuntimeError:
+            log.warning("OTLP/gRPC is off because %s is busy; pass another --grpc-port", address)
+    try:
+        yield
+    finally:
+        if server:
+            server.stop(_GRACE_S).wait()
+
+
+def _reachable(host: str) -> str:
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+
+
+def _host_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,1 @@
+"""The service interface, implemented on a database and over HTTP."""

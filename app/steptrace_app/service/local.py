@@ -1,0 +1,164 @@
+"""The service on a database that this process has open."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
+
+from steptrace.event import Step
+from steptrace.times import now_iso
+from steptrace_analysis.build import as_of
+from steptrace_analysis.errors import NotFoundError
+from steptrace_analysis.jsontext import clean
+from steptrace_analysis.records import Decoded, Record
+from steptrace_analysis.search import Search, Term, parse_selection
+from steptrace_analysis.service import (
+    GroupBy,
+    Period,
+    Receipt,
+    Selection,
+    Similar,
+    Sort,
+    Stats,
+    Status,
+    TaskPage,
+    ToolFigures,
+)
+from steptrace_analysis.settings import Settings
+from steptrace_analysis.summary import task_input, task_output
+from steptrace_analysis.task import Task
+from steptrace_app.service.payloads import Payloads
+from steptrace_collector.events.decode import decode_scores, decode_steps
+from steptrace_collector.events.notation import Notation
+from steptrace_collector.intake import IntakeLog
+from steptrace_collector.pipeline import rebuilding
+from steptrace_collector.pipeline.pipeline import Pipeline
+from steptrace_store import derived, exporting, figures, listing, outlines, sources
+from steptrace_store.engine import Engine
+
+T = TypeVar("T")
+
+
+class LocalService:
+    """See ``steptrace_analysis.service.Service``. It takes over the engine."""
+
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self.settings = settings
+        self.intake = IntakeLog()
+        self.pipeline = Pipeline(engine, settings)
+        self._engine = engine
+        self._notation = Notation(timezone=ZoneInfo(settings.timezone))
+        self._started_at = now_iso()
+
+    def close(self) -> None:
+        self.pipeline.close()
+        self._engine.close()
+
+    def add_steps(self, events: Sequence[Any]) -> Receipt:
+        return self.accept("steps", decode_steps(events, notation=self._notation))
+
+    def add_scores(self, scores: Sequence[Any]) -> Receipt:
+        return self.accept("scores", decode_scores(scores, notation=self._notation))
+
+    def add_records(self, records: Sequence[Record]) -> None:
+        self.accept("records", Decoded(list(records)))
+
+    def accept(self, source: str, decoded: Decoded) -> Receipt:
+        """Store what one request held, and count it under the door it came through."""
+        self.pipeline.add(decoded.records)
+        self.intake.count(source, len(decoded.records), [r["reason"] for r in decoded.rejected])
+        return Receipt(accepted=len(decoded.records), rejected=decoded.rejected)
+
+    def find_tasks(
+        self,
+        selection: Selection,
+        *,
+        sort: Sort = "newest",
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> TaskPage:
+        return listing.find_page(self._engine, self._search(selection), sort, limit, cursor)
+
+    def get_task(self, task_id: str, *, offset: int = 0, limit: int | None = None) -> Task:
+        task_id = self._resolve(task_id)
+        payloads = Payloads(self._engine, self.settings, task_id)
+        page = slice(offset, None if limit is None else offset + limit)
+        if limit is None or payloads.is_small:
+            task = as_of(_found(payloads.whole_task(), task_id), _now())
+            steps = task["steps"][page]
+        else:
+            task = self.get_outline(task_id)
+            own = payloads.fill([step for step in task["steps"] if step["kind"] == "task"])
+            task["input"], task["output"] = task_input(own), task_output(own)
+            steps = payloads.fill(task["steps"][page])
+        end = offset + len(steps)
+        task["next_offset"] = end if end < len(task["steps"]) else None
+        task["steps"] = steps
+        return task
+
+    def get_outline(self, task_id: str) -> Task:
+        return _found(outlines.read_outline(self._engine, self._resolve(task_id), _now()), task_id)
+
+    def get_step(self, task_id: str, step_id: str) -> Step:
+        task_id = self._resolve(task_id)
+        step = outlines.read_step(self._engine, task_id, clean(step_id))
+        if step is None:
+            raise NotFoundError(f"task {task_id!r} has no step {step_id!r}")
+        return Payloads(self._engine, self.settings, task_id).fill([step])[0]
+
+    def find_similar(self, task_id: str) -> Similar:
+        task = outlines.read_summary(self._engine, self._resolve(task_id), _now())
+        return listing.find_similar(self._engine, _found(task, task_id), _now())
+
+    def stats(self, selection: Selection, *, group_by: GroupBy | None = None) -> Stats:
+        return figures.task_stats(self._engine, self._search(selection), group_by)
+
+    def tool_stats(self, selection: Selection, *, bucket: Period = "day") -> list[ToolFigures]:
+        return figures.tool_stats(self._engine, self._search(selection), bucket)
+
+    def export(self, selection: Selection) -> Iterator[Record]:
+        if selection == Selection():
+            return exporting.all_records(self._engine)
+        return exporting.selected_records(self._engine, self._search(selection))
+
+    def rebuild(self) -> None:
+        self.pipeline.rebuild(restart=True)
+
+    def status(self) -> Status:
+        self.pipeline.settle()
+        return Status(
+            database=self._engine.name,
+            size_bytes=self._engine.size_bytes(),
+            started_at=self._started_at,
+            tasks=outlines.count_tasks(self._engine),
+            records=sources.count_records(self._engine),
+            pending_batches=len(sources.pending_batches(self._engine)),
+            rebuilding=rebuilding.is_running(self._engine),
+            intake=self.intake.doors(),
+            rejections=self.intake.rejections(),
+            set_aside=derived.set_aside(self._engine),
+        )
+
+    def _search(self, selection: Selection) -> Search:
+        self.pipeline.settle()
+        # A pasted id means that task, whatever it looks like and wherever else it is mentioned.
+        if selection.q and (ids := outlines.resolve_id(self._engine, clean(selection.q.strip()))):
+            search = parse_selection(replace(selection, q=""), self.settings.timezone, _now())
+            search.terms.append(Term("id", tuple(ids), literal=True))
+            return search
+        return parse_selection(selection, self.settings.timezone, _now())
+
+    def _resolve(self, given: str) -> str:
+        self.pipeline.settle()
+        return _found(next(iter(outlines.resolve_id(self._engine, clean(given))), None), given)
+
+
+def _found(value: T | None, task_id: str) -> T:
+    if value is None:
+        raise NotFoundError(f"no task has the id {task_id!r}; a search finds ids by their start")
+    return value
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)

@@ -1,0 +1,50 @@
+"""Whole steps, made again from the source records."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, cast
+
+from steptrace.event import Step
+from steptrace_analysis.settings import Settings
+from steptrace_analysis.task import Task
+from steptrace_collector.pipeline.deriving import assemble_safely
+from steptrace_store import sources
+from steptrace_store.engine import Engine
+from steptrace_store.rows import SHORTENED_FIELDS, STEP_FIELDS
+
+_SMALL_TASK_RECORDS = 500
+_EXACT_FIELDS = frozenset(STEP_FIELDS) - SHORTENED_FIELDS - {"candidates"}
+
+
+class Payloads:
+    """The records that bear on one task."""
+
+    def __init__(self, engine: Engine, settings: Settings, task_id: str) -> None:
+        self._engine = engine
+        self._settings = settings
+        self._task_id = task_id
+        self._arrived = sources.related_arrivals(engine, [task_id])
+
+    @property
+    def is_small(self) -> bool:
+        return sum(arrival.records for arrival in self._arrived) <= _SMALL_TASK_RECORDS
+
+    def whole_task(self) -> Task | None:
+        return next((t for t in self._assemble(None) if t["task_id"] == self._task_id), None)
+
+    def fill(self, outline: Sequence[Step]) -> list[Step]:
+        """Add payloads to outline steps. Of a large task, only their own records are read."""
+        keys = None if self.is_small else {key for s in outline for key in s.get("sources", ())}
+        # Without the span that declares it, a trace's steps come back under the trace id.
+        tasks = sorted(self._assemble(keys), key=lambda task: task["task_id"] == self._task_id)
+        whole = {step["step_id"]: step for task in tasks for step in task["steps"]}
+        return [_overlay(whole.get(step["step_id"], step), step) for step in outline]
+
+    def _assemble(self, keys: Collection[str] | None) -> list[Task]:
+        records = sources.read_records(self._engine, self._arrived, keys)
+        return assemble_safely(records, self._settings)[0]
+
+
+def _overlay(whole: Step, outline: Step) -> Step:
+    """A step's kind and figures depend on its neighbours, so the outline has the last word."""
+    payloads: dict[str, Any] = {k: v for k, v in whole.items() if k not in _EXACT_FIELDS}
+    return cast("Step", {**outline, **payloads})

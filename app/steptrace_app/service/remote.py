@@ -1,0 +1,193 @@
+"""The service of a running server, over its HTTP API."""
+
+import ipaddress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any, cast
+from urllib.parse import urlsplit
+
+import httpx2
+
+from steptrace.event import Step
+from steptrace_analysis.errors import (
+    BadInputError,
+    NotFoundError,
+    SteptraceError,
+    TooLargeError,
+    UnavailableError,
+)
+from steptrace_analysis.jsontext import clean, dumps, loads
+from steptrace_analysis.records import Record
+from steptrace_analysis.service import (
+    GroupBy,
+    Period,
+    Receipt,
+    Selection,
+    Similar,
+    Sort,
+    Stats,
+    Status,
+    TaskPage,
+    ToolFigures,
+)
+from steptrace_analysis.task import Task
+from steptrace_collector.files.archive import record_from_json, record_to_json
+
+_ERRORS: dict[int, type[SteptraceError]] = {
+    400: BadInputError,
+    404: NotFoundError,
+    413: TooLargeError,
+    503: UnavailableError,
+}
+_REQUEST_BYTES = 8 * 2**20
+
+
+class RemoteService:
+    """See ``steptrace_analysis.service.Service``."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.url = url.rstrip("/")
+        try:
+            if urlsplit(url).scheme not in ("http", "https"):
+                raise ValueError("it has no http:// or https://")
+            self._client = httpx2.Client(
+                base_url=self.url,
+                headers={"Authorization": f"Bearer {token}"} if token else {},
+                timeout=httpx2.Timeout(300, connect=5),
+                trust_env=not is_loopback(urlsplit(url).hostname or ""),
+            )
+        except (ValueError, httpx2.InvalidURL) as error:
+            raise BadInputError(
+                f"{url!r} is not a server's address ({error}); write it as http://127.0.0.1:4318"
+            ) from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def health(self) -> dict[str, Any]:
+        with self._request("GET", "/healthz", timeout=5) as response:
+            return dict(self._json(response))
+
+    def add_steps(self, events: Sequence[Any]) -> Receipt:
+        return self._post("/v1/steps", events)
+
+    def add_scores(self, scores: Sequence[Any]) -> Receipt:
+        return self._post("/v1/scores", scores)
+
+    def add_records(self, records: Sequence[Record]) -> None:
+        receipt = self._post("/v1/records", map(record_to_json, records))
+        if receipt["rejected"]:
+            raise BadInputError(receipt["rejected"][0]["reason"])
+
+    def find_tasks(
+        self,
+        selection: Selection,
+        *,
+        sort: Sort = "newest",
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> TaskPage:
+        page = self._get("/v1/tasks", **asdict(selection), sort=sort, limit=limit, cursor=cursor)
+        return cast("TaskPage", page)
+
+    def get_task(self, task_id: str, *, offset: int = 0, limit: int | None = None) -> Task:
+        # As a parameter an id arrives whole; in a path, `a/../b` would be rewritten on the way.
+        return cast("Task", self._get("/v1/task", id=task_id, offset=offset, limit=limit or 0))
+
+    def get_outline(self, task_id: str) -> Task:
+        return cast("Task", self._get("/v1/task/outline", id=task_id))
+
+    def get_step(self, task_id: str, step_id: str) -> Step:
+        return cast("Step", self._get("/v1/task/step", id=task_id, step=step_id))
+
+    def find_similar(self, task_id: str) -> Similar:
+        return cast("Similar", self._get("/v1/task/similar", id=task_id))
+
+    def stats(self, selection: Selection, *, group_by: GroupBy | None = None) -> Stats:
+        return cast("Stats", self._get("/v1/stats", **asdict(selection), group_by=group_by))
+
+    def tool_stats(self, selection: Selection, *, bucket: Period = "day") -> list[ToolFigures]:
+        return list(self._get("/v1/tools", **asdict(selection), bucket=bucket)["tools"])
+
+    def export(self, selection: Selection) -> Iterator[Record]:
+        with self._request("GET", "/v1/records", params=_given(asdict(selection))) as response:
+            if response.is_error:
+                self._json(response)
+            rest = b""
+            for chunk in response.iter_bytes(2**20):  # `iter_lines` would split at U+2028 too.
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from (record_from_json(loads(line)) for line in lines)
+
+    def rebuild(self) -> None:
+        with self._request("POST", "/v1/rebuild", timeout=None) as response:
+            self._json(response)
+
+    def status(self) -> Status:
+        return cast("Status", self._get("/v1/status"))
+
+    def _get(self, path: str, **params: Any) -> Any:
+        with self._request("GET", path, params=_given(params)) as response:
+            return self._json(response)
+
+    def _post(self, path: str, items: Iterable[Any]) -> Receipt:
+        receipt = Receipt(accepted=0, rejected=[])
+        for start, body in _bodies(items):
+            with self._request("POST", path, content=body) as response:
+                part = self._json(response)
+            receipt["accepted"] += part["accepted"]
+            receipt["rejected"] += [
+                {"position": start + item["position"], "reason": item["reason"]}
+                for item in part["rejected"]
+            ]
+        return receipt
+
+    @contextmanager
+    def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
+        try:
+            with self._client.stream(method, path, **options) as response:
+                yield response
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise UnavailableError(
+                f"no answer from {self.url} ({error}); start `steptrace serve`, or pass --db"
+            ) from error
+
+    def _json(self, response: httpx2.Response) -> Any:
+        try:
+            body = loads(response.read())
+        except ValueError:
+            body = None
+        if not isinstance(body, dict) or not (response.is_success or "error" in body):
+            raise UnavailableError(
+                f"{self.url} answered {response.status_code}, and not as steptrace does; "
+                "check the address"
+            )
+        if response.is_success or "rejected" in body:
+            return body
+        raise _ERRORS.get(response.status_code, SteptraceError)(body["error"])
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _given(params: dict[str, Any]) -> dict[str, Any]:
+    return {name: clean(value) for name, value in params.items() if value is not None}
+
+
+def _bodies(items: Iterable[Any]) -> Iterator[tuple[int, bytes]]:
+    """JSON arrays of a size that any server takes, each with the index of its first item."""
+    parts: list[bytes] = []
+    start = size = 0
+    for item in items:
+        part = dumps(clean(item))
+        if parts and size + len(part) > _REQUEST_BYTES:
+            yield start, b"[" + b",".join(parts) + b"]"
+            start, parts, size = start + len(parts), [], 0
+        parts.append(part)
+        size += len(part)
+    if parts:
+        yield start, b"[" + b",".join(parts) + b"]"

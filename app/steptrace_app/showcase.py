@@ -1,0 +1,82 @@
+"""The demo: a server on a temporary database, filled through the real SDK and collector."""
+
+import os
+import shlex
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote
+
+from rich.progress import Progress
+
+from steptrace_analysis.service import Selection
+from steptrace_analysis.settings import Settings
+from steptrace_app import server
+from steptrace_app.demo import traffic
+from steptrace_app.service.remote import RemoteService
+from steptrace_app.terminal.console import console, say
+
+_AGENTS = {name: f"steptrace_app.demo.agent:{name}" for name in ("retrying", "fixed", "previous")}
+
+
+def run_demo(port: int, tasks: int) -> None:
+    failures: list[Exception] = []
+    with tempfile.TemporaryDirectory(prefix="steptrace-demo-") as folder:
+        db = str(Path(folder, "demo.duckdb"))
+
+        def fill(url: str) -> None:
+            try:
+                _fill(url, tasks)
+            except Exception as error:
+                failures.append(error)
+                os.kill(os.getpid(), signal.SIGTERM)
+
+        options = server.ServerOptions(
+            db, port=port if _is_free(port) else 0, agents=_AGENTS, simulated=True
+        )
+        say("All data in this demo is simulated. Its database is temporary, and not yours.")
+        server.serve(
+            options,
+            Settings(),
+            lambda url: threading.Thread(target=fill, args=(url,), daemon=True).start(),
+        )
+    if failures:
+        raise failures[0]
+
+
+def _fill(url: str, tasks: int) -> None:
+    with Progress(
+        console=console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
+        row = bar.add_task("Running the agent", total=tasks)
+        broken = traffic.generate(
+            url,
+            tasks=tasks,
+            progress=lambda done, total: bar.update(row, completed=done, total=total),
+        )
+        with closing(RemoteService(url)) as service:
+            stored = service.stats(Selection())["tasks"]
+    command = f"{shlex.quote(_command())} replay {broken} --url {url} --agent {_AGENTS['fixed']}"
+    say(f"{stored:,} tasks over four weeks.\n")
+    say(f"  Dashboard        {url}")
+    say(f"  The broken task  {url}/task?id={quote(broken)}")
+    say(f"  Try the fix      {command}")
+    say("\nPress Ctrl-C to stop.")
+
+
+def _is_free(port: int) -> bool:
+    """The user's own server may be on the usual port."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def _command() -> str:
+    """As the user would have to type it, since the environment may not be activated."""
+    return os.path.relpath(sys.argv[0]) if Path(sys.argv[0]).name == "steptrace" else "steptrace"
