@@ -165,7 +165,7 @@ def _action(step: Step) -> str:
     label = step_label(step)
     if step["kind"] != "model" or "tool_name" in step:
         return label
-    return "a model call" if label == "model" else f"a call to {label}"
+    return f"a call to {label}" if "model" in step or "request_model" in step else "a model call"
 
 
 def _reason(steps: Sequence[Step], noun: str = "reason") -> str:
