@@ -132,7 +132,8 @@ class Recording:
 def check_replayable(task: Task) -> Readiness:
     """Say whether a task, with its whole steps, can be replayed, and what it lacks."""
     steps = own_steps(task["steps"])
-    fatal, lacks = [], []
+    fatal: list[str] = []
+    lacks: list[str] = []
     opened = entries(steps)
     if task["input"] is None and not any("input" in step for step in opened):
         fatal.append("The task has no input. Record it with steptrace.task(input=…).")
