@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from steptrace_analysis.jsontext import as_text
+from steptrace_analysis.jsontext import as_text, is_too_deep
 from steptrace_collector.limits import MAX_DEPTH, MAX_FIELD_BYTES
 
 
@@ -19,23 +19,9 @@ def cut_to_limits(step: dict[str, Any]) -> None:
             if values is step and name in ("attributes", "derived", "truncated"):
                 continue
             text = as_text(value).encode()
-            if len(text) > MAX_FIELD_BYTES or is_too_deep(value):
+            if len(text) > MAX_FIELD_BYTES or is_too_deep(value, MAX_DEPTH):
                 start = text[:MAX_FIELD_BYTES].decode(errors="ignore")
                 values[name] = [start] if values is step and name == "candidates" else start
                 sizes[prefix + name] = len(text)
     if sizes:
         step["truncated"] = sizes | step.get("truncated", {})
-
-
-def is_too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
-    level = [value]
-    for _ in range(limit + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return False
-        level = [
-            child
-            for item in containers
-            for child in (item.values() if isinstance(item, dict) else item)
-        ]
-    return True

@@ -4,8 +4,8 @@ from typing import Any, get_args
 
 import msgspec
 
+from steptrace_analysis.jsontext import is_too_deep
 from steptrace_analysis.records import Record, RecordKind
-from steptrace_collector.events.bounds import is_too_deep
 from steptrace_collector.events.errors import FieldError, quoted
 from steptrace_collector.events.fields import READERS
 from steptrace_collector.events.identity import Occurrences

@@ -144,8 +144,10 @@ def _is_message(value: Any) -> bool:
 
 
 def _conversation_of(value: dict[str, Any]) -> dict[str, Any]:
-    ids = (value[key] for key in ("conversation_id", "session_id", "thread_id") if key in value)
-    return {"conversation_id": found for found in ids}
+    for key in ("conversation_id", "session_id", "thread_id"):
+        if key in value:
+            return {"conversation_id": value[key]}
+    return {}
 
 
 def _fields(value: dict[str, Any]) -> set[str | None]:

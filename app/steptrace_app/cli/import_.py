@@ -1,0 +1,97 @@
+"""``steptrace import``"""
+
+import io
+from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import typer
+
+from steptrace_analysis.errors import BadInputError
+from steptrace_app.cli.options import COULD_NOT_RUN, Db, Url, database, open_service
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def import_files(
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input."),
+    ],
+    day_first: Annotated[
+        bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2026.")
+    ] = None,
+    decimal_comma: Annotated[
+        bool | None, typer.Option("--decimal-comma/--decimal-point", help="How to read 1,234.")
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ZONE", help="Of times without a zone. Default: the timezone setting."
+        ),
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of text that is not Unicode: gb18030, …")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    db: Db = None,
+    url: Url = None,
+) -> None:
+    """Store step events, chat transcripts, benchmark results, OTLP files or an export."""
+    from steptrace_app.config import load_settings
+    from steptrace_app.terminal.console import plain, print_json, say
+    from steptrace_collector.events.notation import Notation
+    from steptrace_collector.files.reader import read_source
+    from steptrace_collector.files.sources import find_sources
+    from steptrace_collector.files.tally import Tally
+
+    zone = _zone(timezone or load_settings(database(db)).timezone)
+    notation = Notation(day_first=day_first, decimal_comma=decimal_comma, timezone=zone)
+    _check_encoding(encoding)
+    sources = find_sources(paths)
+    sizes = [source.size for source in sources]
+    tally, done = Tally(), 0
+    with open_service(db, url, create=True) as service, _progress_bar() as bar:
+        job = bar.add_task("", total=None if None in sizes else sum(filter(None, sizes)))
+        for source in sources:
+            for chunk in read_source(source, notation=notation, encoding=encoding):
+                if chunk.records:
+                    service.add_records(chunk.records)
+                for problem in tally.add(source.name, chunk):
+                    if not as_json:
+                        bar.console.print(plain(problem, "red"), soft_wrap=True)
+                bar.update(job, completed=done + chunk.bytes_read)
+            done += source.size or 0
+        service.status()  # A read waits until the records have become tasks.
+    if as_json:
+        print_json(tally.as_json())
+    else:
+        say(tally.sentence())
+        for note in tally.notes():
+            say(note, "yellow", stderr=True)
+    if tally.problem_count or not tally.records:
+        raise typer.Exit(COULD_NOT_RUN)
+
+
+def _progress_bar() -> "Progress":
+    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+    from steptrace_app.terminal.console import console
+
+    stderr = console(stderr=True)
+    columns = ("Importing", BarColumn(), DownloadColumn(), TimeRemainingColumn())
+    return Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal)
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise BadInputError(f"--timezone is {name!r}; use a name like Asia/Shanghai") from None
+
+
+def _check_encoding(name: str | None) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name or "utf-8")
+    except LookupError:
+        raise BadInputError(f"--encoding is {name!r}; use a name like gb18030 or cp1252") from None
