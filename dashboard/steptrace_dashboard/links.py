@@ -1,8 +1,8 @@
 """The dashboard's addresses. The address holds the whole view, so any view can be shared."""
 
-import json
-import re
 from urllib.parse import urlencode
+
+from steptrace_analysis.search import quote
 
 Param = str | list[str] | None
 
@@ -22,9 +22,7 @@ def compare_link(a: str, b: str | None = None) -> str:
 
 def term(field: str, value: str | int) -> str:
     """One term of a search that matches ``value``, whatever characters it holds."""
-    text = str(value)
-    plain = re.fullmatch(r"\w[\w.-]*", text)
-    return f"{field}:{text if plain else json.dumps(text, ensure_ascii=False)}"
+    return f"{field}:{quote(str(value))}"
 
 
 def search_link(field: str, value: str | int) -> str:

@@ -2,25 +2,22 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Literal
 
 from steptrace.times import from_iso
 from steptrace_analysis.formats import count, number, percent
-from steptrace_analysis.service import Figures, Group
+from steptrace_analysis.service import Figures, Group, Period
 from steptrace_dashboard.charts import bars, chart, line
 from steptrace_dashboard.task_table import cost_text
 from steptrace_dashboard.theme import Tone
 
-Bucket = Literal["hour", "day", "week", "month"]
-
-_LONGEST_SPANS: dict[Bucket, timedelta] = {
+_LONGEST_SPANS: dict[Period, timedelta] = {
     "hour": timedelta(days=3),
     "day": timedelta(days=120),
     "week": timedelta(days=730),
 }
 
 
-def bucket_for(stats: Figures) -> Bucket:
+def bucket_for(stats: Figures) -> Period:
     first, last = stats["first_started_at"], stats["last_started_at"]
     span = from_iso(last) - from_iso(first) if first and last else timedelta()
     return next((bucket for bucket, most in _LONGEST_SPANS.items() if span <= most), "month")

@@ -13,6 +13,7 @@ from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import Param, task_link, term
 from steptrace_dashboard.nodes import Child, el, heading, notice
 from steptrace_dashboard.task_table import task_table
+from steptrace_dashboard.tool_table import tool_table
 from steptrace_dashboard.view import show
 from steptrace_dashboard.welcome import is_empty, nothing_found
 
@@ -24,6 +25,7 @@ _BREAKDOWNS: dict[str, GroupBy] = {
     "project": "project",
 }
 _MOST_GROUPS = 12
+_MOST_TOOLS = 30
 _WAIT_SECONDS = 2
 
 
@@ -54,6 +56,7 @@ def render(host: Host) -> None:
             el("div.stack", outcomes),
             el("div.stack", _breakdown(host, filters, by)),
         ),
+        _tools(host, filters, stats),
         _latest_failures(host, filters),
     )
 
@@ -113,6 +116,15 @@ def _breakdown(host: Host, filters: Filters, by: str | None) -> Child:
             lambda value: filters.narrowed(term(field, value)).link("/tasks"),
         ),
     ]
+
+
+def _tools(host: Host, filters: Filters, stats: Stats) -> Child:
+    bucket = trends.bucket_for(stats)
+    tools = host.service.tool_stats(filters.selection, bucket=bucket)
+    if not tools:
+        return None
+    cut = f"the busiest {_MOST_TOOLS} of {len(tools):,}" if len(tools) > _MOST_TOOLS else None
+    return [heading("Tools", cut), tool_table(tools[:_MOST_TOOLS], filters, bucket)]
 
 
 def _latest_failures(host: Host, filters: Filters) -> Child:

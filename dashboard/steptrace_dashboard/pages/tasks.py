@@ -4,6 +4,7 @@ import streamlit as st
 
 from steptrace_analysis.errors import SteptraceError
 from steptrace_analysis.formats import count
+from steptrace_analysis.search import FIELDS
 from steptrace_analysis.service import Sort
 from steptrace_dashboard.filters import Filters, period_picker, search_box, sort_from_address
 from steptrace_dashboard.host import Host
@@ -63,7 +64,9 @@ def render(host: Host) -> None:
 
 def _syntax() -> Node:
     rows = [[el("dt", el("code", q)), el("dd", muted(text))] for q, text in _EXAMPLES.items()]
-    return el("details.menu", el("summary.chip", "Syntax"), el("dl.menu-body.syntax", list(rows)))
+    fields = el("dd.muted.fields", "Fields: ", ", ".join(FIELDS), ", attr.NAME, score.NAME")
+    body = el("dl.menu-body.syntax", list(rows), fields)
+    return el("details.menu", el("summary.chip", "Syntax"), body)
 
 
 def _results(

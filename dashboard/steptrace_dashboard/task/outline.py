@@ -1,7 +1,7 @@
 """The rows of the step tree, for ``assets/explorer.js``."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from steptrace.event import COUNTED_KINDS, Step, has_failed
@@ -11,15 +11,10 @@ from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.labels import step_label
 from steptrace_analysis.messages import normalise_messages
 from steptrace_analysis.task import Task
+from steptrace_analysis.tree import is_plumbing, step_numbers, tree_order
 from steptrace_dashboard.nodes import words
 
 Row = dict[str, Any]
-
-
-def step_numbers(steps: Sequence[Step]) -> dict[str, int]:
-    """The numbers that findings and comparisons use: structure is not counted."""
-    counted = (step["step_id"] for step in steps if step["kind"] in COUNTED_KINDS)
-    return {step_id: n for n, step_id in enumerate(counted, 1)}
 
 
 def outline(task: Task) -> dict[str, Any]:
@@ -29,7 +24,7 @@ def outline(task: Task) -> dict[str, Any]:
     for finding in task["findings"]:
         for step_id in finding["step_ids"]:
             findings[step_id].append(words(finding["type"]))
-    ordered = list(_tree_order(steps))
+    ordered = list(tree_order(steps))
     passed_up = {parent for step, parent in ordered if has_failed(step)}
     rows: list[Row] = []
     for index, (step, parent) in enumerate(ordered):
@@ -40,7 +35,7 @@ def outline(task: Task) -> dict[str, Any]:
             "number": numbers.get(step_id),
             "bar": bars.get(step_id),
             "findings": list(dict.fromkeys(findings.get(step_id, ()))) or None,
-            "plumbing": _is_plumbing(step, above, index in passed_up) or None,
+            "plumbing": is_plumbing(step, above, index in passed_up) or None,
         }
         rows.append({key: value for key, value in row.items() if value is not None})
     _link_model_calls(steps, rows)
@@ -53,31 +48,6 @@ def outline(task: Task) -> dict[str, Any]:
     }
 
 
-def _tree_order(steps: Sequence[Step]) -> Iterator[tuple[Step, int | None]]:
-    """Depth first, each with its parent's position. Orphans and cycles hang from the top."""
-    known = {step["step_id"] for step in steps}
-    children: dict[str | None, list[Step]] = defaultdict(list)
-    for step in steps:
-        children[step["parent_id"] if step.get("parent_id") in known else None].append(step)
-    placed: set[str] = set()
-    for top in (*children[None], *steps):
-        stack: list[tuple[Step, int | None]] = [(top, None)]
-        while stack:
-            step, parent = stack.pop()
-            if step["step_id"] not in placed:
-                stack += [(child, len(placed)) for child in children[step["step_id"]][::-1]]
-                placed.add(step["step_id"])
-                yield step, parent
-
-
-def _is_plumbing(step: Step, parent: Step | None, has_failed_child: bool) -> bool:
-    """A span is worth a row when an agent starts or an error arises there."""
-    if step["kind"] != "span" or parent is None or "hook" in step:
-        return False
-    starts_agent = "agent_id" in step and step["agent_id"] != parent.get("agent_id")
-    return not starts_agent and (has_failed_child or not has_failed(step))
-
-
 def _row(step: Step) -> Row:
     tokens = [n for n in (step.get("input_tokens"), step.get("output_tokens")) if n is not None]
     error = step.get("error_code") or step.get("error_type") or "error"
@@ -85,7 +55,7 @@ def _row(step: Step) -> Row:
     return {
         "id": step["step_id"],
         "kind": "tool" if "tool_name" in step else step["kind"],
-        "label": one_line(_label(step), 80),
+        "label": one_line(step_label(step), 80),
         "note": one_line(_note(step)),
         "error": one_line(error, 40) if has_failed(step) else None,
         "flag": words(policy) if policy in ("deny", "ask_human") else None,
@@ -93,12 +63,6 @@ def _row(step: Step) -> Row:
         "tokens": number(sum(tokens)) if tokens else None,
         "cost": money(step["cost_usd"]) if "cost_usd" in step else None,
     }
-
-
-def _label(step: Step) -> str:
-    if step["kind"] == "model" and "tool_name" not in step:
-        return step.get("model") or step.get("request_model") or step.get("name") or "model"
-    return step_label(step)
 
 
 def _note(step: Step) -> str:
@@ -141,12 +105,16 @@ def _bars(task: Task) -> dict[str, tuple[float, float]]:
 
 
 def _link_model_calls(steps: Sequence[Step], rows: list[Row]) -> None:
-    """Point each tool call at its agent's last model call, whose input it was chosen from."""
+    """Point each action at the model call that chose it: one inside it, or its agent's last."""
     position = {row["id"]: index for index, row in enumerate(rows)}
-    latest: dict[str | None, int] = {}
+    inside = {s.get("parent_id"): s["step_id"] for s in steps if s["kind"] == "model"}
+    latest: dict[str | None, str] = {}
     for step in steps:
-        agent, index = step.get("agent_id"), position[step["step_id"]]
+        step_id, agent = step["step_id"], step.get("agent_id")
         if step["kind"] == "model":
-            latest[agent] = index
-        elif step["kind"] in ("tool", "handoff") and agent in latest and "model" not in step:
-            rows[index]["model"] = latest[agent]
+            latest[agent] = step_id
+        elif step["kind"] in ("decision", "tool", "handoff") and "model" not in step:
+            # A model call inside a tool is the tool's own work, such as a sub-agent's.
+            call = inside.get(step_id) if "selected" in step else None
+            if call := call or latest.get(agent):
+                rows[position[step_id]]["model"] = position[call]
