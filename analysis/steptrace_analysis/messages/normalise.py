@@ -58,6 +58,10 @@ def _read_list(items: list[Any], depth: int) -> list[Message] | None:
     messages: list[Message] = []
     in_turn = False
     for item in items:
+        if plain := _read_plain(item):
+            messages.append(plain)
+            in_turn = False
+            continue
         # The Responses API spreads one assistant turn over several items, most with no role.
         loose = isinstance(item, dict) and "role" not in item and _is_response_item(item)
         if loose and item["type"] in RESULT_TYPES:
@@ -77,6 +81,28 @@ def _read_list(items: list[Any], depth: int) -> list[Message] | None:
             messages += found
             in_turn = False
     return messages
+
+
+def _read_plain(item: Any) -> Message | None:
+    """A short cut for most messages: a usual role and one text, in the normal or the GenAI form."""
+    try:
+        role, size = item["role"], len(item)
+        if role not in ("user", "assistant", "system"):
+            return None
+        if "parts" in item:
+            [part] = item["parts"]
+            text = part["content"] if part["type"] == "text" else None
+        else:
+            text = item["content"]
+        if type(text) is not str or not text or text[0] == "{":
+            return None
+        if size == 2:
+            return {"role": role, "content": text}
+        if size == 3 and type(reason := item["finish_reason"]) is str and reason:
+            return {"role": role, "content": text, "finish_reason": reason}
+    except (TypeError, KeyError, ValueError):
+        pass
+    return None
 
 
 def _is_response_item(item: dict[str, Any]) -> bool:

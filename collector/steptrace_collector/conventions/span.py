@@ -39,7 +39,7 @@ class Span:
         for key in fields:
             if key in attributes:
                 field, value = fields[key], attributes[key]
-                if self.offer(field, value) or (field in step and step[field] == value):
+                if step[field] == value if field in step else self.offer(field, value):
                     del attributes[key]
 
     def offer(self, field: str, value: Any) -> bool:
@@ -73,15 +73,14 @@ class Span:
         """Fill ``input`` or ``output``. Content that is not messages is the text of one."""
         if field in self.step or (value := self.content(*keys)) is None:
             return
-        parsed = parse_if_json(value)
-        messages = None if isinstance(parsed, str) else normalise_messages(parsed)
-        if messages is None and parsed not in ("", []):
+        if messages := normalise_messages(value):
+            self.step[field] = messages
+        elif (parsed := parse_if_json(value)) not in ("", []):
             role = "user" if field == "input" else "assistant"
-            messages = [{"role": role, "content": as_text(value)}]
+            self.step[field] = [{"role": role, "content": as_text(value)}]
             if isinstance(parsed, str) and _LIST_OF_OBJECTS.match(parsed):
                 # The sender cut its own JSON. The full size is unknown, and at least this.
                 self.step.setdefault("truncated", {})[field] = len(parsed.encode())
-        self.set_messages(field, messages)
 
     def set_messages(self, field: str, messages: list[Message] | None) -> None:
         if messages and field not in self.step:

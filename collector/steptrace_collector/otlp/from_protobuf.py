@@ -30,23 +30,38 @@ def items(signal: str, request: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
 def read_span(span: Any, origin: dict[str, Any], large: bool) -> Record:
     """``large`` says whether the request is big enough to hold a value that is past a limit."""
     status = span.status
-    body = without_defaults(
-        name=span.name,
-        kind=span.kind,
-        start=span.start_time_unix_nano,
-        end=span.end_time_unix_nano,
-        status=status.code,
-        status_message=status.message,
-        flags=span.flags,
-        trace_state=span.trace_state,
-        attributes=_attributes(span.attributes),
-        events=span.events and [_event(event) for event in span.events],
-        links=span.links and [_link(link) for link in span.links],
-        dropped_attributes=span.dropped_attributes_count,
-        dropped_events=span.dropped_events_count,
-        dropped_links=span.dropped_links_count,
-    )
-    body |= origin
+    body = {
+        "name": span.name,
+        "kind": span.kind,
+        "start": span.start_time_unix_nano,
+        "end": span.end_time_unix_nano,
+        "attributes": _attributes(span.attributes),
+        **origin,
+    }
+    if not all(body.values()):
+        body = without_defaults(**body)
+    if code := status.code:
+        body["status"] = code
+    if message := status.message:
+        body["status_message"] = message
+    if flags := span.flags:
+        body["flags"] = flags
+    if events := span.events:
+        body["events"] = [_event(event) for event in events]
+    if (
+        span.links
+        or span.trace_state
+        or span.dropped_attributes_count
+        or span.dropped_events_count
+        or span.dropped_links_count
+    ):
+        body |= without_defaults(
+            trace_state=span.trace_state,
+            links=[_link(link) for link in span.links],
+            dropped_attributes=span.dropped_attributes_count,
+            dropped_events=span.dropped_events_count,
+            dropped_links=span.dropped_links_count,
+        )
     if large:
         apply_limits(body)
     return span_record(span.trace_id.hex(), span.span_id.hex(), span.parent_span_id.hex(), body)

@@ -1,7 +1,7 @@
 """What a reader should know about how a task was recorded, and how to record more."""
 
 from steptrace_collector.conventions import marks
-from steptrace_collector.reconcile.tree import Draft, failed, has_mark, is_span
+from steptrace_collector.reconcile.tree import Draft, failed, is_span
 
 _CONTENT_OFF = "Content capture is off, so messages, tool arguments and results were not recorded. "
 _SWITCHES = {
@@ -18,16 +18,16 @@ _GENAI_SWITCH = (
 
 def recording_notes(steps: list[Draft]) -> list[str]:
     spans = [step for step in steps if is_span(step)]
-    calls = [s for s in spans if s["kind"] == "model" and not has_mark(s, marks.EMBEDDING)]
+    calls = [s for s in spans if s["kind"] == "model" and marks.EMBEDDING not in s["attributes"]]
     notes = []
-    if any(has_mark(step, marks.HIDDEN) for step in spans):
+    if any(marks.HIDDEN in step["attributes"] for step in spans):
         notes.append(
             "The sender hid some content as __REDACTED__, so it cannot be shown or replayed. "
             f"To record it: {_SWITCHES['openinference']}"
         )
     elif not any(_has_content(call) for call in calls) and not all(map(failed, calls)):
         notes.append(_CONTENT_OFF + _switch(calls[0]))
-    if cut := [step for step in spans if has_mark(step, marks.DROPPED)]:
+    if cut := [step for step in spans if marks.DROPPED in step["attributes"]]:
         notes.append(
             f"The sender dropped attributes or events from {len(cut)} of the spans, so messages or "
             "usage may be missing. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT and "

@@ -13,11 +13,19 @@ _MAX_NEIGHBOURS = 64
 """How many earlier calls a step is compared with, which keeps the pass linear."""
 
 
+Merged = set[tuple[str, str | None]]
+"""A call's step id, with each recorder whose record of that call has been found."""
+
+
 def count_once(tree: Tree) -> None:
-    _merge_nested_models(tree)
-    _merge_nested_tools(tree)
-    _merge_side_by_side([step for step in tree.steps if is_model_call(step)], model=True)
-    _merge_side_by_side([step for step in tree.steps if is_tool_call(step)], model=False)
+    merged: Merged = set()
+    models = [step for step in tree.steps if is_model_call(step)]
+    _merge_nested_models(tree, models, merged)
+    _merge_side_by_side(models, merged, model=True)
+    merged = set()
+    tools = [step for step in tree.steps if "tool_name" in step and is_tool_call(step)]
+    _merge_nested_tools(tree, tools, merged)
+    _merge_side_by_side(tools, merged, model=False)
 
 
 def is_model_call(step: Draft) -> bool:
@@ -30,9 +38,9 @@ def is_tool_call(step: Draft) -> bool:
 
 def _nested(tree: Tree, calls: list[Draft]) -> list[tuple[Draft, list[Draft]]]:
     """Each call that has others inside it with only plain spans between, innermost first."""
-    if len(calls) < 2:
-        return []
     ids = {call["step_id"] for call in calls}
+    if ids.isdisjoint(tree.parent_ids):
+        return []
     around: dict[str | None, str] = {}
     inside: dict[str, list[Draft]] = {}
     for step in tree.top_down:
@@ -50,10 +58,10 @@ def _nested(tree: Tree, calls: list[Draft]) -> list[tuple[Draft, list[Draft]]]:
     ]
 
 
-def _merge_nested_models(tree: Tree) -> None:
+def _merge_nested_models(tree: Tree, calls: list[Draft], merged: Merged) -> None:
     # What a step stands for once it is a repeat itself: the last call or two below it.
     heirs: dict[str, list[Draft]] = {}
-    for outer, direct in _nested(tree, [step for step in tree.steps if is_model_call(step)]):
+    for outer, direct in _nested(tree, calls):
         inner = [heir for step in direct for heir in heirs.get(step["step_id"], [step])]
         inner = [step for step in inner if _could_be_part(step, outer)]
         if not inner:
@@ -68,6 +76,7 @@ def _merge_nested_models(tree: Tree) -> None:
             path = _between(tree, last, outer)
             merge_model(kept, repeat, path, repeat_is_exact=len(inner) > 1 and repeat is last)
             heirs[outer["step_id"]] = [kept]
+            merged.add((kept["step_id"], _recorder(repeat)))
 
 
 def _could_be_part(inner: Draft, outer: Draft) -> bool:
@@ -89,15 +98,16 @@ def _are_two_answers(one: Draft, other: Draft) -> bool:
     return _differ(one, other, "response_id") and _differ(one, other, "output_tokens")
 
 
-def _merge_nested_tools(tree: Tree) -> None:
+def _merge_nested_tools(tree: Tree, calls: list[Draft], merged: Merged) -> None:
     heirs: dict[str, Draft] = {}
-    for outer, direct in _nested(tree, [step for step in tree.steps if is_tool_call(step)]):
+    for outer, direct in _nested(tree, calls):
         for step in reversed(direct):
             inner = heirs.get(step["step_id"], step)
             if _is_same_tool_call(outer, inner):
                 kept, repeat = _choose(outer, inner)
                 merge_tool(kept, repeat, _between(tree, inner, outer))
                 heirs[outer["step_id"]] = kept
+                merged.add((kept["step_id"], _recorder(repeat)))
                 break
 
 
@@ -117,15 +127,16 @@ def _is_same_tool_call(outer: Draft, inner: Draft) -> bool:
     return same_name
 
 
-def _merge_side_by_side(calls: list[Draft], *, model: bool) -> None:
+def _merge_side_by_side(calls: list[Draft], merged: Merged, *, model: bool) -> None:
     """Two instrumentations of one call need not nest. They do overlap in time."""
     identity = "response_id" if model else "tool_call_id"
     ids = [call[identity] for call in calls if identity in call]
     if len({_recorder(call) for call in calls}) < 2 and len(set(ids)) == len(ids):
         return
     earlier: dict[Any, list[Draft]] = {}
-    merged: set[tuple[str, Any]] = set()
     for call in calls:
+        if call["kind"] == "span":
+            continue
         keys = _likeness(call, identity, model)
         neighbours = [
             other
@@ -133,6 +144,7 @@ def _merge_side_by_side(calls: list[Draft], *, model: bool) -> None:
             for other in earlier.get(key, [])[-_MAX_NEIGHBOURS:]
             if other["kind"] != "span"
             and (other["step_id"], _recorder(call)) not in merged
+            and (call["step_id"], _recorder(other)) not in merged
             and _is_twin(call, other, identity)
         ]
         if neighbours:
@@ -198,7 +210,8 @@ def _between(tree: Tree, inner: Draft, outer: Draft) -> list[Draft]:
 
 
 def _recorder(step: Draft) -> str | None:
-    return str(step["attributes"].get(marks.SCOPE)) if is_span(step) else None
+    attributes = step.get("attributes", ())
+    return str(attributes.get(marks.SCOPE)) if marks.KIND in attributes else None
 
 
 def _differ(one: Draft, other: Draft, field: str) -> bool:

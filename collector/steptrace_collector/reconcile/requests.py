@@ -42,7 +42,9 @@ def pair_requests(steps: list[Draft]) -> list[Request]:
                 if call_id not in seen_ids and ("id" in request.call or not without_id):
                     seen_ids.add(call_id)
                     requests.append(request)
-        turn = [Request(call, n, step) for n, call in enumerate(requested_calls(step))]
+        if not (calls := requested_calls(step)):
+            continue
+        turn = [Request(call, number, step) for number, call in enumerate(calls)]
         for request in turn:
             if "id" in request.call:
                 seen_ids.add(request.call["id"])

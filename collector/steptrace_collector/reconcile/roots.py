@@ -34,7 +34,7 @@ def close_traces(tree: Tree) -> None:
 
 
 def _close(steps: list[Draft], tree: Tree) -> None:
-    tops = [step for step in steps if is_span(step) and tree.parent(step) is None]
+    tops = [step for step in steps if step.get("parent_id") not in tree.by_id and is_span(step)]
     roots = [step for step in tops if "parent_id" not in step]
     entries = [step for step in tops if "parent_id" in step and has_mark(step, marks.OUTER_PARENT)]
     # The SDK's task says for itself what went in and how it ended, when it does end.
@@ -56,9 +56,8 @@ def _close(steps: list[Draft], tree: Tree) -> None:
     if root["kind"] in ("span", "task"):
         if root["kind"] == "span":
             derive(root, "kind", "task")
-        turns = [call for call in calls if not has_mark(call, marks.EMBEDDING)]
         _set_input(root, steps)
-        _set_output(root, max(turns, key=_end) if turns else None)
+        _set_output(root, calls)
     # Under a caller in another process, a span with no parent here may belong to the real root.
     waiting = has_mark(root, marks.OUTER_PARENT) and len(tops) > len(roots)
     if not waiting and not any("terminal" in step for step in steps):
@@ -85,12 +84,13 @@ def _set_input(root: Draft, steps: list[Draft]) -> None:
                 return
 
 
-def _set_output(root: Draft, last_call: Draft | None) -> None:
+def _set_output(root: Draft, calls: list[Draft]) -> None:
     own = _messages(root.get("output"))
     if "output" in root and not own:
         return
-    source = root if own else last_call
-    messages = own or (messages_of(last_call, "output") if last_call else [])
+    turns = (call for call in calls if not has_mark(call, marks.EMBEDDING))
+    source = root if own else max(turns, key=_end, default=None)
+    messages = own or (messages_of(source, "output") if source else [])
     answer = messages[-1] if messages else None
     # An agent span's one output message may hold the whole run: its calls, then its answer.
     if own and answer and answer["role"] == "tool" and "content" in messages[0]:
@@ -102,9 +102,9 @@ def _set_output(root: Draft, last_call: Draft | None) -> None:
 
 
 def _messages(value: Any) -> list[Any]:
-    match value:
-        case {"inputs": inner} | {"outputs": inner} if messages := normalise_messages(inner):
-            return messages
+    if isinstance(value, dict):
+        # OpenLLMetry's wrapper around a graph's state.
+        value = value.get("inputs", value.get("outputs", value))
     return normalise_messages(value) or []
 
 

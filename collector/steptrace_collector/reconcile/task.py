@@ -21,19 +21,18 @@ def reconcile(steps: list[Step]) -> tuple[list[Step], list[str]]:
     ``derived``, and a stated value that had to give way is in ``attributes`` as ``stated.<field>``.
     Reconciling only the records in a step's ``sources`` gives that step the same payloads.
     """
-    drafts: list[Draft] = [dict(step) for step in steps]
+    drafts: list[Draft] = list(map(dict, steps))
     tree = Tree(drafts)
     _inherit_context(tree)
     settle_totals(tree)
     count_once(tree)
     close_traces(tree)
     added = complete_tools(drafts)
-    for step in drafts:
-        if step["kind"] == "model" and is_span(step):
-            _fill_decision(step)
     if added:
         drafts = sorted(drafts + added, key=lambda step: step.get("started_at", ""))
     for step in drafts:
+        if step["kind"] == "model" and is_span(step):
+            _fill_decision(step)
         if "tool_args" in step and "tool_name" in step:
             _fill_hash(step)
     return cast(list[Step], drafts), recording_notes(drafts)

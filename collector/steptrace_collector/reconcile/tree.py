@@ -1,10 +1,10 @@
 """The steps of a task as a forest, and the few facts about a step that every pass needs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, cast
 
-from steptrace.event import Step, has_failed
+from steptrace.event import has_failed
 from steptrace_collector.conventions import marks
 
 Draft = dict[str, Any]
@@ -19,7 +19,12 @@ class Tree:
         """Every step, after its parent."""
         placed: set[str] = set()
         for step in steps:
-            self._place(step, placed)
+            if step.get("parent_id") in placed and step["step_id"] not in placed:
+                placed.add(step["step_id"])
+                self.top_down.append(step)
+            else:
+                self._place(step, placed)
+        self.parent_ids = {step.get("parent_id") for step in steps}
 
     def parent(self, step: Draft) -> Draft | None:
         return self.by_id.get(step.get("parent_id"))
@@ -54,8 +59,7 @@ def has_mark(step: Draft, mark: str) -> bool:
     return mark in step.get("attributes", ())
 
 
-def failed(step: Draft) -> bool:
-    return has_failed(cast(Step, step))
+failed = cast(Callable[[Draft], bool], has_failed)
 
 
 def interval(step: Draft) -> tuple[float, float]:
