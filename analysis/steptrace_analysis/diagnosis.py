@@ -40,14 +40,13 @@ def diagnose(summary: TaskSummary, steps: Sequence[Step], findings: Sequence[Fin
             cause = event or finding
         else:
             cause = _join(finding, event, findings[0], counted)
+    opening = _opening(summary, steps if cause else ())
     if cause is None:
         step = counted and (counted[0] if went_well else _last_action(summary, counted))
         focus = step["step_id"] if step else None
-        return Diagnosis(
-            sentence=f"{_opening(summary)}{_without_cause(summary, counted)}.", step_id=focus
-        )
+        return Diagnosis(sentence=f"{opening}{_without_cause(summary, counted)}.", step_id=focus)
     link = ", but" if went_well else ":"
-    return Diagnosis(sentence=f"{_opening(summary)}{link} {cause[0]}.", step_id=cause[1]["step_id"])
+    return Diagnosis(sentence=f"{opening}{link} {cause[0]}.", step_id=cause[1]["step_id"])
 
 
 def _with_reasons(steps: Sequence[Step]) -> list[Step]:
@@ -63,10 +62,10 @@ def _with_reasons(steps: Sequence[Step]) -> list[Step]:
     return filled
 
 
-def _opening(summary: TaskSummary) -> str:
+def _opening(summary: TaskSummary, steps: Sequence[Step]) -> str:
     outcome, reason = summary["outcome"], summary["terminal_reason"]
     opening = _OPENINGS[outcome].format(count(summary["step_count"], "step"))
-    if reason and reason.lower() != outcome and outcome != "completed":
+    if reason and outcome not in (reason.lower(), "completed") and not _is_an_error(reason, steps):
         opening += f" ({one_line(reason, 80)})"
     # A verdict is told unless the outcome already implies it.
     implied = {"completed": True, "failed": False, "budget_exhausted": False}.get(outcome)
@@ -76,6 +75,13 @@ def _opening(summary: TaskSummary) -> str:
             return f"Judged {verdict} after {count(summary['step_count'], 'step')}"
         opening += f" and was judged {verdict}"
     return opening
+
+
+def _is_an_error(reason: str, steps: Sequence[Step]) -> bool:
+    """Then the cause tells it, with the step that it came from."""
+    start = one_line(reason, 60).rstrip("…")
+    errors = (f"{s.get('error_type')}: {s.get('error_message')}" for s in steps if has_failed(s))
+    return any(start in one_line(error, 200) for error in errors)
 
 
 def _from_finding(finding: Finding, steps: Sequence[Step]) -> Cause | None:
