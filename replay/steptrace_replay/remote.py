@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import urlencode
 
 from steptrace.transport import HttpTransport, UnreachableError
 from steptrace_analysis import jsontext
@@ -15,12 +15,16 @@ class Remote:
         self._transport = HttpTransport(url)
 
     def get_task(self, task_id: str) -> Task:
-        path = f"/v1/tasks/{quote(task_id, safe='')}"
-        task: Task = self._get(path)
-        while task["next_offset"] is not None:
-            page: Task = self._get(f"{path}?offset={task['next_offset']}")
-            task["steps"] += page["steps"]
-            task["next_offset"] = page["next_offset"]
+        path = "/v1/task?" + urlencode({"id": task_id, "limit": 0})
+        try:
+            status, body = self._transport.request(path)
+        except UnreachableError as error:
+            raise UnavailableError(f"{error}; start `steptrace serve`, or give its url") from None
+        if status != 200:
+            failure = NotFoundError if status == 404 else BadInputError
+            text = body[:300].decode(errors="replace")
+            raise failure(f"{self._transport.url}{path} answered {status}: {text}")
+        task: Task = jsontext.loads(body)
         return task
 
     def add_steps(self, events: Sequence[Any]) -> None:
@@ -30,14 +34,3 @@ class Remote:
             raise UnavailableError(f"The replay could not be stored: {error}.") from None
         if refused:
             raise BadInputError(f"{self._transport.url} refused {refused} of the replay's events.")
-
-    def _get(self, path: str) -> Any:
-        try:
-            status, body = self._transport.request(path)
-        except UnreachableError as error:
-            raise UnavailableError(f"{error}; start `steptrace serve`, or give its url") from None
-        if status != 200:
-            failure = NotFoundError if status == 404 else BadInputError
-            text = body[:300].decode(errors="replace")
-            raise failure(f"{self._transport.url}{path} answered {status}: {text}")
-        return jsontext.loads(body)

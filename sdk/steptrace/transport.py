@@ -1,17 +1,14 @@
-"""Requests to a collector, over the standard library's HTTP client."""
+"""How encoded events reach a collector, and what its answers mean."""
 
-import http.client
-import ipaddress
+import importlib
 import json
 import os
-import urllib.parse
-import urllib.request
+from types import ModuleType
 from typing import Protocol
 
 from steptrace.guard import warn_once
 
 DEFAULT_URL = "http://127.0.0.1:4318"
-_TIMEOUT_S = 30.0
 _TRY_AGAIN = frozenset({408, 429, 500, 502, 503, 504})
 
 
@@ -66,11 +63,8 @@ class HttpTransport:
         if token := os.environ.get("STEPTRACE_TOKEN", "").strip():
             headers["Authorization"] = f"Bearer {token}"
         try:
-            request = urllib.request.Request(self.url + path, body, headers)
-            with _opener(self.url).open(request, timeout=_TIMEOUT_S) as response:
-                status, answer = response.status, response.read()
-                wait = response.headers.get("Retry-After", "")
-        except (OSError, ValueError, http.client.HTTPException) as error:
+            status, answer, wait = _web().exchange(self.url + path, body, headers)
+        except OSError as error:
             raise UnreachableError(f"cannot reach {self.url} ({error})") from error
         if status in _TRY_AGAIN:
             wait_s = float(wait) if wait.isdecimal() else 0.0
@@ -78,22 +72,11 @@ class HttpTransport:
         return status, answer
 
 
-def _opener(url: str) -> urllib.request.OpenerDirector:
-    """It follows no redirect, which would hand the token on, and opens no ``file:`` URL."""
-    opener = urllib.request.OpenerDirector()
-    parts = urllib.parse.urlsplit(url)
-    if not _is_loopback(parts.hostname or ""):
-        opener.add_handler(urllib.request.ProxyHandler())
-    if parts.scheme == "https":
-        opener.add_handler(urllib.request.HTTPSHandler())
-    opener.add_handler(urllib.request.HTTPHandler())
-    opener.add_handler(urllib.request.UnknownHandler())
-    return opener
+def _web() -> ModuleType:
+    """Loaded on first use: the HTTP client would be a third of the SDK's import time."""
+    return importlib.import_module("steptrace.web")
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit an import that the sender thread is halfway through.
+    os.register_at_fork(before=_web)

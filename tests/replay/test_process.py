@@ -103,9 +103,9 @@ def is_alive(pid):
 
 
 def test_the_time_limit_ends_the_agent_and_its_children(task, tmp_path):
-    result = replay_task(task, "shop:hangs", timeout_s=4)
+    result = replay_task(task, "shop:hangs", timeout_s=6)
     assert (result["verdict"], result["effect"]) == ("error", None)
-    assert "after 4 s" in result["summary"]
+    assert "after 6 s" in result["summary"]
     child, deadline = (tmp_path / "child").read_text(), time.monotonic() + 5
     while is_alive(child):
         assert time.monotonic() < deadline

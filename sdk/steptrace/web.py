@@ -1,0 +1,40 @@
+"""One HTTP exchange, over the standard library's client."""
+
+import http.client
+import ipaddress
+import urllib.parse
+import urllib.request
+
+_TIMEOUT_S = 30.0
+
+
+def exchange(url: str, body: bytes | None, headers: dict[str, str]) -> tuple[int, bytes, str]:
+    """The status, the body and ``Retry-After``. Raises ``OSError`` when there is no answer."""
+    try:
+        request = urllib.request.Request(url, body, headers)
+        with _opener(url).open(request, timeout=_TIMEOUT_S) as response:
+            return response.status, response.read(), response.headers.get("Retry-After", "")
+    except (ValueError, http.client.HTTPException) as error:
+        # A bad header's message would quote the token.
+        raise OSError(f"{type(error).__name__}: check STEPTRACE_URL and STEPTRACE_TOKEN") from None
+
+
+def _opener(url: str) -> urllib.request.OpenerDirector:
+    """It follows no redirect, which would hand the token on, and opens no ``file:`` URL."""
+    opener = urllib.request.OpenerDirector()
+    parts = urllib.parse.urlsplit(url)
+    if not _is_loopback(parts.hostname or ""):
+        opener.add_handler(urllib.request.ProxyHandler())
+    if parts.scheme == "https":
+        opener.add_handler(urllib.request.HTTPSHandler())
+    opener.add_handler(urllib.request.HTTPHandler())
+    opener.add_handler(urllib.request.UnknownHandler())
+    return opener
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
