@@ -49,10 +49,9 @@ def import_files(
     notation = Notation(day_first=day_first, decimal_comma=decimal_comma, timezone=zone)
     _check_encoding(encoding)
     sources = find_sources(paths)
-    sizes = [source.size for source in sources]
     tally, done = Tally(), 0
     with open_service(db, url, create=True) as service, _progress_bar() as bar:
-        job = bar.add_task("", total=None if None in sizes else sum(filter(None, sizes)))
+        job = bar.add_task("", total=sum(source.size or 0 for source in sources) or None)
         for source in sources:
             for chunk in read_source(source, notation=notation, encoding=encoding):
                 if chunk.records:
