@@ -1,5 +1,6 @@
 """Whether a replayed run is the same as its original, and if not, whether it ended better."""
 
+from steptrace.event import has_failed
 from steptrace_analysis.task import Task
 from steptrace_replay.divergences import find_divergences
 from steptrace_replay.process import Run
@@ -68,7 +69,7 @@ def _effect(original: Task, replayed: Task, *, gone: bool, new: bool) -> Effect:
     if before is not None and after is not None and before != after:
         return "better" if after > before else "worse"
     # A crash removes findings too, by ending the run early.
-    crashed = any("error_type" in step for step in entries(replayed["steps"])[-1:])
+    crashed = any(has_failed(step) for step in entries(replayed["steps"])[-1:])
     if new:
         return "worse"
     return "better" if gone and not crashed else "same"

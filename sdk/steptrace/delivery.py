@@ -37,7 +37,7 @@ class Delivery:
         self._changed = threading.Condition()
         self._wake = threading.Event()
         self._thread: threading.Thread | None = None
-        self._closed = False
+        self._closed = self._backing_off = False
 
     def emit(self, event: Step) -> None:
         with self._changed:
@@ -55,6 +55,11 @@ class Delivery:
                 self.lost += 1
         if not kept:
             warn_once("dropped", "the queue is full or closed, so events are being dropped")
+
+    def hurry(self) -> None:
+        """Send now, without waiting for it, unless the collector is being given a rest."""
+        if not self._backing_off:
+            self._wake.set()
 
     def flush(self, timeout_s: float) -> bool:
         """True if all that was emitted since the last flush has been stored."""
@@ -123,6 +128,8 @@ class Delivery:
                 return self._transport.send(events)
             except UnreachableError as error:
                 warn_once("unreachable", f"{error}; is `steptrace serve` running? Retrying")
+                self._backing_off = True
                 self._pause(min(max(delay_s, error.retry_after_s), _LAST_RETRY_S))
+                self._backing_off = False
                 delay_s = min(delay_s * 2, _LAST_RETRY_S)
         return len(events)

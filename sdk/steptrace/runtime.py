@@ -52,6 +52,8 @@ class Runtime:
 
     def emit(self, event: Step) -> None:
         self.delivery.emit(event)
+        if event.get("side_effect"):  # An announcement is of use only if it outruns a crash.
+            self.delivery.hurry()
 
     def answer(self, call: "Call") -> Answer | None:
         """Asked before every decorated call, in a task or not. ``None`` lets the body run."""

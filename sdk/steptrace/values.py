@@ -157,7 +157,7 @@ class _Walk:
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
             return self._note(tag, self._mapping(fields))
         if hasattr(kind, "model_dump"):
-            dumped = self.visit(value.model_dump(by_alias=True, warnings=False))
+            dumped = self.visit(_dump_outer_model(value))
             return self._note(tag, dumped) if isinstance(dumped, dict) else dumped
         if hasattr(kind, "tolist"):  # NumPy's repr leaves out the middle of an array.
             return self.visit(value.tolist())
@@ -175,6 +175,25 @@ class _Walk:
             return self._note(tag, self._mapping(attributes))
         finally:
             self._object_depth -= 1
+
+
+def _dump_outer_model(model: Any) -> Any:
+    """A Pydantic model's own dump, with the objects in it left whole so that they are noted."""
+    dumped = model.model_dump(by_alias=True, warnings=False)
+    if isinstance(dumped, dict):
+        for name, field in getattr(type(model), "model_fields", {}).items():
+            key = field.serialization_alias or name
+            if isinstance(dumped.get(key), dict | list | tuple):
+                inner = getattr(model, name)
+                if _holds_objects(inner):
+                    dumped[key] = inner
+    return dumped
+
+
+def _holds_objects(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_holds_objects, value.values() if isinstance(value, dict) else value))
+    return hasattr(type(value), "model_dump") or dataclasses.is_dataclass(value)
 
 
 def _public_attributes(value: Any) -> dict[str, Any]:

@@ -58,6 +58,7 @@ def test_the_fix_diverges_at_the_first_retry_and_ends_better(tasks):
     assert (broken["task_id"], len(payouts)) == (traffic.BROKEN_TASK_ID, 7)
     result = replay_here(broken, agent.fixed)
     assert (result["verdict"], result["effect"]) == ("diverged", "better")
+    assert result["summary"].startswith("better: retry storm gone")
     assert result["first_divergence"]["recorded_step_id"] == payouts[1]["step_id"]
 
 

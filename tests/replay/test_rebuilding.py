@@ -115,6 +115,11 @@ def test_without_an_annotation_an_object_keeps_its_attributes():
         replayed.total()
 
 
+def test_without_an_annotation_nested_models_keep_their_attributes():
+    _, replayed = seen_in_replay(lambda: Prefixed(name="n", order=ORDER))
+    assert replayed.order.lines[0].price == Decimal("1.10")
+
+
 def test_the_input_is_rebuilt_from_the_agents_annotation():
     seen = []
 

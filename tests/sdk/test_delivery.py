@@ -83,6 +83,22 @@ def test_steps_are_sent_at_exit_and_loopback_skips_the_proxy(endpoint):
     assert "Proxy-Authorization" not in endpoint.headers[0]
 
 
+def test_a_process_that_dies_in_a_side_effect_has_announced_it(endpoint):
+    code = """
+import time
+steptrace.delivery._INTERVAL_S = 60
+@steptrace.tool(side_effect=True)
+def pay():
+    while not steptrace.runtime.active.delivery._settled:
+        time.sleep(0.01)
+    os._exit(0)
+with steptrace.task("T"): pay()
+"""
+    run_agent(code, STEPTRACE_URL=endpoint.url)
+    assert endpoint.events[-1]["tool_name"] == "pay"
+    assert "tool_result" not in endpoint.events[-1]
+
+
 def test_exit_does_not_wait_for_a_collector_that_never_answers(endpoint):
     endpoint.open.clear()
     done = run_agent("with steptrace.task('T'): pass", STEPTRACE_URL=endpoint.url)

@@ -87,7 +87,7 @@ class Simulation(runtime.Runtime):
             return
         if self._events_left:
             self._events_left -= 1
-        super().emit(event)
+        self.delivery.emit(event)
 
     def wall_ns(self) -> int:
         return self._now_ns
