@@ -130,7 +130,8 @@ def _align(left: list[str], right: list[str]) -> Iterator[tuple[int | None, int 
             continue
         window = left[i : i + _WINDOW], right[j : j + _WINDOW]
         blocks = SequenceMatcher(None, *window, autojunk=False).get_matching_blocks()
-        if not blocks[0].size and len(left) - i != len(right) - j:
+        is_full = max(map(len, window)) == _WINDOW
+        if is_full and not blocks[0].size and len(left) - i != len(right) - j:
             # Nothing matches nearby, so the task with more steps to go has the extra ones.
             surplus = (len(left) - i) - (len(right) - j)
             skip = min(abs(surplus), _WINDOW)
@@ -139,6 +140,11 @@ def _align(left: list[str], right: list[str]) -> Iterator[tuple[int | None, int 
         kept = [block for block in blocks if max(block.a, block.b) <= _WINDOW // 2] or blocks[:1]
         base_i, base_j = i, j
         for block in kept:
+            in_gap = i < base_i + block.a and j < base_j + block.b
+            if in_gap and left[i].startswith("model") and right[j].startswith("model"):
+                # Both asked the model at this point, and only then went different ways.
+                yield i, j
+                i, j = i + 1, j + 1
             yield from ((index, None) for index in range(i, base_i + block.a))
             yield from ((None, index) for index in range(j, base_j + block.b))
             i, j = base_i + block.a + block.size, base_j + block.b + block.size

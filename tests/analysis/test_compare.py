@@ -29,6 +29,13 @@ def test_a_fixed_agent_diverges_at_the_retry():
     assert "steps" not in json.loads(json.dumps(result))["a"]
 
 
+def test_model_calls_that_face_each_other_are_paired_whatever_follows():
+    retried = task([model(), REFUSED] * 3, "failed")
+    result = compare_tasks(retried, replay([model(), REFUSED, model(), call("escalate")]))
+    assert statuses(result)[:3] == ["same"] * 3
+    assert result["summary"] == "The tasks diverge at step 4: A has pay where B has escalate."
+
+
 def test_on_the_same_input_a_changed_argument_diverges():
     result = compare_tasks(task([call("pay", {"usd": 129})]), replay([call("pay", {"usd": 12})]))
     assert result["rows"][0]["changes"] == [{"path": "tool_args.usd", "before": 129, "after": 12}]
