@@ -1,5 +1,6 @@
 """Finds the steps that record one and the same call, and leaves one of them as the call."""
 
+from collections import deque
 from itertools import islice
 from typing import Any
 
@@ -133,16 +134,18 @@ def _merge_side_by_side(calls: list[Draft], merged: Merged, *, model: bool) -> N
     ids = [call[identity] for call in calls if identity in call]
     if len({_recorder(call) for call in calls}) < 2 and len(set(ids)) == len(ids):
         return
-    earlier: dict[Any, list[Draft]] = {}
+    earlier: dict[Any, deque[tuple[float, Draft]]] = {}
     for call in calls:
         if call["kind"] == "span":
             continue
         keys = _likeness(call, identity, model)
+        start, end = interval(call)
         neighbours = [
             other
             for key in keys
-            for other in earlier.get(key, [])[-_MAX_NEIGHBOURS:]
-            if other["kind"] != "span"
+            for other_end, other in earlier.get(key, ())
+            if other_end >= start
+            and other["kind"] != "span"
             and (other["step_id"], _recorder(call)) not in merged
             and (call["step_id"], _recorder(other)) not in merged
             and _is_twin(call, other, identity)
@@ -160,7 +163,7 @@ def _merge_side_by_side(calls: list[Draft], merged: Merged, *, model: bool) -> N
             if kept is twin:
                 continue
         for key in keys:
-            earlier.setdefault(key, []).append(call)
+            earlier.setdefault(key, deque(maxlen=_MAX_NEIGHBOURS)).append((end, call))
 
 
 def _likeness(call: Draft, identity: str, model: bool) -> list[Any]:
