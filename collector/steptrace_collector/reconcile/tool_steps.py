@@ -120,7 +120,9 @@ def _tool_step(request: Request) -> Draft:
     }
     fields: Draft = {"kind": "tool", "tool_name": call["name"]}
     if "started_at" in model:
-        fields["started_at"] = _start(request, model)
+        # A time listed in ``derived`` is one of receipt. This one is on the model call's clock.
+        timed = "started_at" not in model.get("derived", ())
+        (step if timed else fields)["started_at"] = _start(request, model)
     if "id" in call:
         fields["tool_call_id"] = call["id"]
     if "arguments" in call:

@@ -57,3 +57,8 @@ def test_a_step_loaded_alone_has_the_same_payloads(loaded, run):
     for step in task["steps"]:
         alone = loaded.get_step(task["task_id"], step["step_id"])
         assert [alone.get(key) for key in PAYLOADS] == [step.get(key) for key in PAYLOADS]
+
+
+def test_derived_tool_steps_stand_between_their_model_calls(loaded):
+    steps = loaded.get_task(truth("openai-otel-genai/storm")["trace_ids"][0])["steps"]
+    assert [step["kind"] for step in steps] == ["task", *["model", "tool"] * 4, "model"]
