@@ -2,14 +2,21 @@ import os
 from contextlib import closing
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from steptrace_analysis.settings import Settings
 from steptrace_app.service.local import LocalService
 from steptrace_store.opening import open_engine
 from tests.servers import serving
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+# Shrinking a failure can take minutes. For a small example, pass --hypothesis-profile=default.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
+)
 settings.load_profile("seeded")
 
 for name in [name for name in os.environ if name.startswith("STEPTRACE_")]:

@@ -169,6 +169,9 @@ class Service(Protocol):
     def get_task(self, task_id: str, *, offset: int = 0, limit: int | None = None) -> Task:
         """The task with this task id or trace id, with whole steps: all of them by default."""
 
+    def iter_tasks(self, selection: Selection) -> Iterator[Task]:
+        """Every selected task, whole, in no set order. Far quicker than getting each by id."""
+
     def get_outline(self, task_id: str) -> Task:
         """The same at once for a task of any size: all steps, without their payloads.
 

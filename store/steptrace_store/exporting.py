@@ -12,7 +12,6 @@ from steptrace_store.engine import Engine
 from steptrace_store.tables import tasks
 
 _RECORDS_AT_ONCE = 5000
-_TASKS_AT_ONCE = 200
 
 
 def all_records(engine: Engine) -> Iterator[Record]:
@@ -25,11 +24,21 @@ def all_records(engine: Engine) -> Iterator[Record]:
 
 def selected_records(engine: Engine, search: Search) -> Iterator[Record]:
     """Tasks that share a trace with spans go out together, since the spans bear on all of them."""
-    statement = sa.select(tasks.c.task_id).where(selected(search)).order_by(tasks.c.revision)
-    ids = [row["task_id"] for row in engine.query(statement)]
     sent: set[str] = set()
-    for start in range(0, len(ids), _TASKS_AT_ONCE):
-        related = sources.related_arrivals(engine, ids[start : start + _TASKS_AT_ONCE])
-        arrived = [arrival for arrival in related if arrival.stream not in sent]
+    for ids in selected_ids(engine, search):
+        arrived = [a for a in sources.related_arrivals(engine, ids) if a.stream not in sent]
         sent.update(arrival.stream for arrival in arrived)
         yield from sources.read_records(engine, arrived)
+
+
+def selected_ids(engine: Engine, search: Search) -> Iterator[set[str]]:
+    """In groups that lie close together on disk, and are small enough to assemble at once."""
+    statement = sa.select(tasks.c.task_id, tasks.c.step_count).where(selected(search))
+    ids, size = set(), 0
+    for row in engine.query(statement.order_by(tasks.c.revision)):
+        ids.add(row["task_id"])
+        if (size := size + row["step_count"] + 1) >= _RECORDS_AT_ONCE:
+            yield ids
+            ids, size = set(), 0
+    if ids:
+        yield ids

@@ -1,7 +1,8 @@
 """The routes that read tasks and figures."""
 
+from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import StreamingResponse
@@ -66,10 +67,11 @@ def task_routes(service: Service) -> APIRouter:
 
     @router.get("/records", summary="Export source records, as JSON Lines")
     def export(selection: Selected) -> Response:
-        lines = (dumps(record_to_json(record)) + b"\n" for record in service.export(selection))
-        chunks = iter(lambda: b"".join(islice(lines, 500)), b"")
-        first = next(chunks, b"")  # A failure here can still have its own status.
-        return StreamingResponse(chain([first], chunks), media_type="application/x-ndjson")
+        return _json_lines(map(record_to_json, service.export(selection)))
+
+    @router.get("/whole-tasks", summary="Get the selected tasks with all steps, as JSON Lines")
+    def iter_tasks(selection: Selected) -> Response:
+        return _json_lines(service.iter_tasks(selection))
 
     return router
 
@@ -88,3 +90,9 @@ def figure_routes(service: Service) -> APIRouter:
         return Json({"tools": service.tool_stats(selection, bucket=bucket)})
 
     return router
+
+
+def _json_lines(items: Iterator[Any]) -> Response:
+    chunks = iter(lambda: b"".join(dumps(item) + b"\n" for item in islice(items, 100)), b"")
+    first = next(chunks, b"")  # A failure here can still have its own status.
+    return StreamingResponse(chain([first], chunks), media_type="application/x-ndjson")

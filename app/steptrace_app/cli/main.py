@@ -6,7 +6,19 @@ import sys
 import typer
 
 from steptrace_analysis.errors import SteptraceError
-from steptrace_app.cli import demo, rebuild, replay, search, serve, stats
+from steptrace_app.cli import (
+    demo,
+    diff,
+    export,
+    import_,
+    mcp,
+    rebuild,
+    replay,
+    search,
+    serve,
+    show,
+    stats,
+)
 from steptrace_app.cli.options import COULD_NOT_RUN
 
 app = typer.Typer(
@@ -19,10 +31,15 @@ app = typer.Typer(
 )
 app.command("demo")(demo.demo)
 app.command("serve")(serve.serve)
+app.command("import")(import_.import_files)
 app.command("search")(search.search)
+app.command("show")(show.show)
+app.command("diff")(diff.diff)
 app.command("stats")(stats.stats)
 app.command("replay")(replay.replay)
+app.command("export")(export.export)
 app.command("rebuild")(rebuild.rebuild)
+app.command("mcp")(mcp.mcp)
 
 
 def main() -> None:

@@ -32,7 +32,9 @@ from steptrace_app.service.payloads import Payloads
 from steptrace_collector.events.decode import decode_scores, decode_steps
 from steptrace_collector.events.notation import Notation
 from steptrace_collector.intake import IntakeLog
+from steptrace_collector.linking import linked_groups
 from steptrace_collector.pipeline import rebuilding
+from steptrace_collector.pipeline.deriving import assemble_safely
 from steptrace_collector.pipeline.pipeline import Pipeline
 from steptrace_store import derived, exporting, figures, listing, outlines, sources
 from steptrace_store.engine import Engine
@@ -96,6 +98,14 @@ class LocalService:
         task["next_offset"] = end if end < len(task["steps"]) else None
         task["steps"] = steps
         return task
+
+    def iter_tasks(self, selection: Selection) -> Iterator[Task]:
+        search = self._search(selection)
+        for ids in exporting.selected_ids(self._engine, search):
+            arrived = sources.related_arrivals(self._engine, ids)
+            for group in linked_groups(sources.read_records(self._engine, arrived)):
+                tasks, _ = assemble_safely(group, self.settings)
+                yield from (as_of(task, search.now) for task in tasks if task["task_id"] in ids)
 
     def get_outline(self, task_id: str) -> Task:
         return _found(outlines.read_outline(self._engine, self._resolve(task_id), _now()), task_id)

@@ -95,6 +95,9 @@ class RemoteService:
         # As a parameter an id arrives whole; in a path, `a/../b` would be rewritten on the way.
         return cast("Task", self._get("/v1/task", id=task_id, offset=offset, limit=limit or 0))
 
+    def iter_tasks(self, selection: Selection) -> Iterator[Task]:
+        return self._lines("/v1/whole-tasks", selection)
+
     def get_outline(self, task_id: str) -> Task:
         return cast("Task", self._get("/v1/task/outline", id=task_id))
 
@@ -111,13 +114,7 @@ class RemoteService:
         return list(self._get("/v1/tools", **asdict(selection), bucket=bucket)["tools"])
 
     def export(self, selection: Selection) -> Iterator[Record]:
-        with self._request("GET", "/v1/records", params=_given(asdict(selection))) as response:
-            if response.is_error:
-                self._json(response)
-            rest = b""
-            for chunk in response.iter_bytes(2**20):  # `iter_lines` would split at U+2028 too.
-                *lines, rest = (rest + chunk).split(b"\n")
-                yield from (record_from_json(loads(line)) for line in lines)
+        return map(record_from_json, self._lines("/v1/records", selection))
 
     def rebuild(self) -> None:
         with self._request("POST", "/v1/rebuild", timeout=None) as response:
@@ -129,6 +126,15 @@ class RemoteService:
     def _get(self, path: str, **params: Any) -> Any:
         with self._request("GET", path, params=_given(params)) as response:
             return self._json(response)
+
+    def _lines(self, path: str, selection: Selection) -> Iterator[Any]:
+        with self._request("GET", path, params=_given(asdict(selection))) as response:
+            if response.is_error:
+                self._json(response)
+            rest = b""
+            for chunk in response.iter_bytes(2**20):  # `iter_lines` would split at U+2028 too.
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from map(loads, lines)
 
     def _post(self, path: str, items: Iterable[Any]) -> Receipt:
         receipt = Receipt(accepted=0, rejected=[])
