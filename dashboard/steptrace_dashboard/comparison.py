@@ -2,10 +2,13 @@
 
 from itertools import groupby
 
-from steptrace_analysis.compare import Comparison, Headline, Row, Side
-from steptrace_analysis.formats import count, duration, money
+from steptrace.event import Step
+from steptrace_analysis.compare import Headline, Row, Side, compare_tasks
+from steptrace_analysis.formats import count, duration, money, one_line
+from steptrace_analysis.task import Task
 from steptrace_dashboard.links import task_link
 from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice, words
+from steptrace_dashboard.task.outline import preview
 from steptrace_dashboard.task_table import cost_text, outcome_badges, task_tone
 from steptrace_dashboard.values import changes_block
 
@@ -13,13 +16,15 @@ _MOST_ROWS = 600
 _LONGEST_OPEN_RUN = 8
 
 
-def comparison_view(comparison: Comparison) -> Child:
+def comparison_view(a: Task, b: Task) -> Child:
+    comparison = compare_tasks(a, b)
+    steps_a, steps_b = ({step["step_id"]: step for step in task["steps"]} for task in (a, b))
     rows, first = comparison["rows"], comparison["first_divergence"]
     start = max(0, (first or 0) - _MOST_ROWS // 2) if len(rows) > _MOST_ROWS else 0
     shown = list(enumerate(rows))[start : start + _MOST_ROWS]
     body: list[Child] = []
     for diverges, group in groupby(shown, lambda item: item[1]["diverges"]):
-        lines = [_row(comparison, row, index == first) for index, row in group]
+        lines = [_row(row, steps_a, steps_b, index == first) for index, row in group]
         if diverges or len(lines) <= _LONGEST_OPEN_RUN:
             body += lines
         else:
@@ -59,25 +64,26 @@ def _headline(letter: str, task: Headline) -> Node:
     )
 
 
-def _row(comparison: Comparison, row: Row, is_first: bool) -> Node:
+def _row(row: Row, steps_a: dict[str, Step], steps_b: dict[str, Step], is_first: bool) -> Node:
     changes: Child = None
     if row["changes"]:
         changes = changes_block(row["changes"], row["more_changes"])
         if not row["diverges"]:
             total = len(row["changes"]) + row["more_changes"]
-            changes = fold(f"{count(total, 'value')} differing", changes)
+            changes = fold(count(total, "different value"), changes)
     return el(
         "div.pairing" + (".diverges" if row["diverges"] else "") + (".first" if is_first else ""),
         el("div.across", badge("First divergence", "warn")) if is_first else None,
-        _side(comparison["a"]["task_id"], row["a"]),
-        _side(comparison["b"]["task_id"], row["b"]),
+        _side(steps_a, row["a"]),
+        _side(steps_b, row["b"]),
         el("div.across", changes) if changes else None,
     )
 
 
-def _side(task_id: str, side: Side | None) -> Node:
+def _side(steps: dict[str, Step], side: Side | None) -> Node:
     if side is None:
         return el("div.side.absent")
+    step = steps[side["step_id"]]
     cost, latency = side["cost_usd"], side["latency_ms"]
     return el(
         "a.side",
@@ -85,9 +91,9 @@ def _side(task_id: str, side: Side | None) -> Node:
         el("span.kind", title=side["kind"]),
         el("span.step-label", side["label"]),
         el("span.alarm.clip", side["error"], title=side["error"]) if side["error"] else None,
-        el("span.spacer"),
+        el("span.step-note", one_line(preview(step))),
         muted(duration(latency)) if latency is not None else None,
         muted(money(cost)) if cost is not None else None,
-        href=task_link(task_id, side["step_id"]),
+        href=task_link(step["task_id"], step["step_id"]),
         data_kind=side["kind"],
     )

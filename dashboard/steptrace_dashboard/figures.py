@@ -15,6 +15,7 @@ def headline(stats: Figures, filters: Filters) -> Node:
     unrated, untimed = stats["tasks"] - stats["rated"], stats["untimed_tasks"]
     unpriced, no_usage = stats["unpriced_calls"], stats["calls_without_usage"]
     cost, succeeded = stats["cost_usd"], stats["succeeded"]
+    at_least = "at least " if unpriced else ""
     tokens = f"tokens: {number(stats['input_tokens'])} in, {number(stats['output_tokens'])} out"
     return el(
         "div.cards",
@@ -28,7 +29,7 @@ def headline(stats: Figures, filters: Filters) -> Node:
             "Success rate",
             percent(stats["success_rate"]),
             f"{succeeded:,} of {stats['rated']:,}"
-            + (f"; {unrated:,} without a result left out" if unrated else ""),
+            + (f"; {unrated:,} more without a result" if unrated else ""),
             f"{stats['successes_judged']:,} judged, {stats['successes_declared']:,} declared, "
             f"{stats['successes_inferred']:,} inferred",
             f"{stats['successes_with_findings']:,} with findings",
@@ -51,9 +52,7 @@ def headline(stats: Figures, filters: Filters) -> Node:
             "Cost",
             money(cost),
             count(unpriced, "unpriced call") + (" left out" if cost else "") if unpriced else None,
-            f"{money(cost / succeeded)} per success"
-            if cost and succeeded and not unpriced
-            else None,
+            f"{at_least}{money(cost / succeeded)} per success" if cost and succeeded else None,
             tokens if stats["input_tokens"] is not None else None,
             f"{count(no_usage, 'call')} without token counts" if no_usage else None,
             href=filters.link("/tasks", sort="cost"),
@@ -90,7 +89,7 @@ def breakdown_table(title: str, groups: Sequence[Group], href: Callable[[str], s
             number(group["tasks"]),
             meter(group["success_rate"], "good"),
             number(group["mean_steps"], 1),
-            percent(group["tool_failure_rate"]),
+            percent(group["tool_failure_rate"]) if group["tool_calls"] else muted("no calls"),
             cost_text(group),
         ]
         for group in groups

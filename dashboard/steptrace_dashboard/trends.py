@@ -72,7 +72,7 @@ def step_distribution(groups: Sequence[Group]) -> None:
             break
         seen += group["tasks"]
         shown.append(group)
-    note = f"{count(total - seen, 'much longer task')} left out" if seen < total else "tasks"
+    note = f"{count(total - seen, 'much longer task')} left out" if seen < total else None
     counts = [int(group["key"] or 0) for group in shown]
     axis = {"title": "steps"} | ({"dtick": "1"} if counts[-1] - counts[0] < 15 else {})
     chart("distribution", "Steps per task", note, _by_result(counts, shown), xaxis=axis)

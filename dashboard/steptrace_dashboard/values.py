@@ -11,7 +11,7 @@ from steptrace_analysis.messages import Message
 from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted
 
 _SHOWN_CHARS = 20_000
-_ONE_LINE_CHARS = 72
+_ONE_LINE_CHARS = 60
 _ROLES = ("system", "user", "assistant", "tool")
 
 

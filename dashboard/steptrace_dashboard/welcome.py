@@ -38,7 +38,7 @@ def _first_steps(url: str) -> Node:
         top = el("div.row", el("h2", title), el("span.spacer"), copy)
         return el("div.card.stack", top, muted(text), el("pre.code", code))
 
-    curl = f"curl {url}/v1/steps -H 'Content-Type: application/json' \\\n"
+    curl = f"curl {url}/v1/steps \\\n  -H 'Content-Type: application/json' \\\n"
     return el(
         "div.stack.welcome",
         el("h1", "Send your first trace"),

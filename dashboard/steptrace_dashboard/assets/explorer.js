@@ -51,7 +51,15 @@ class Explorer {
     this.element.style.setProperty("--rows", outline.rows.length - folded);
     this.plumbing.hidden = !folded;
     this.plumbing.textContent = `Framework spans (${folded.toLocaleString("en")})`;
-    this.follow(new URL(location.href));
+    const before = this.tree.selected;
+    const row = outline.rows.find(({ id }) => id === before?.id);
+    // A reader in the middle of a step is not disturbed by later steps arriving.
+    if (row && row.time === before.time && row.error === before.error) {
+      this.tree.selected = row;
+      this.tree.layout();
+    } else {
+      this.follow(new URL(location.href));
+    }
   }
 
   owns(url) {

@@ -2,7 +2,6 @@
 
 import streamlit as st
 
-from steptrace_analysis.compare import compare_tasks
 from steptrace_dashboard.comparison import comparison_view
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import compare_link
@@ -34,7 +33,7 @@ def render(host: Host) -> None:
         left, right = (service.get_task(task["task_id"]) for task in (left, right))
     else:
         note = notice("A task this long is compared by its calls, hashes and errors only.")
-    show("comparison", note, comparison_view(compare_tasks(left, right)))
+    show("comparison", note, comparison_view(left, right))
 
 
 def _field(name: str, value: str) -> Node:

@@ -23,6 +23,8 @@ _BREAKDOWNS: dict[str, GroupBy] = {
     "model": "model",
     "agent": "agent_id",
     "project": "project",
+    "user": "user_id",
+    "case": "case_id",
 }
 _MOST_GROUPS = 12
 _MOST_TOOLS = 30

@@ -114,7 +114,7 @@ def _error(step: Step) -> Node:
     kind = step.get("error_type")
     return el(
         "div.notice.bad.error",
-        el("a", code, href=search_link("error", code)) if code else el("b", "Error"),
+        el("a", code, href=search_link("error", code)) if code else el("b", "Failed"),
         muted(kind) if kind and kind != code else None,
         value_block(step["error_message"]) if step.get("error_message") else None,
     )

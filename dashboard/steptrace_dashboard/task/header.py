@@ -17,7 +17,7 @@ _FACETS = {
     "case_id": "case",
 }
 _OPEN_FINDINGS = 3
-_LINKED_STEPS = 6
+_LINKED_STEPS = 10
 
 
 def identity(task: Task, neighbours: Child) -> Node:

@@ -55,8 +55,8 @@ def _row(step: Step) -> Row:
     return {
         "id": step["step_id"],
         "kind": "tool" if "tool_name" in step else step["kind"],
-        "label": one_line(step_label(step), 80),
-        "note": one_line(_note(step)),
+        "label": one_line(_label(step), 80),
+        "note": one_line(preview(step)),
         "error": one_line(error, 40) if has_failed(step) else None,
         "flag": words(policy) if policy in ("deny", "ask_human") else None,
         "time": duration(step["latency_ms"]) if "latency_ms" in step else None,
@@ -65,7 +65,14 @@ def _row(step: Step) -> Row:
     }
 
 
-def _note(step: Step) -> str:
+def _label(step: Step) -> str:
+    if step["kind"] == "message" and "name" not in step:
+        messages = normalise_messages(step.get("input") or step.get("output"))
+        return messages[-1]["role"] if messages else "message"
+    return step_label(step)
+
+
+def preview(step: Step) -> str:
     """A few words to recognise the step by. An outline has few of them."""
     if "tool_args" in step:
         return as_text(step["tool_args"])
