@@ -62,15 +62,17 @@ def conversation(messages: Sequence[Message], *, latest: int) -> Child:
 
 
 def changes_block(changes: Sequence[Change], more: int = 0) -> Node:
-    def side(tag: str, change: Change, key: str) -> Node | None:
-        return el(tag, one_line(as_text(change.get(key)), 500)) if key in change else None
+    def side(tag: str, change: Change, key: str) -> Node:
+        if key not in change:
+            return muted("absent")
+        return el(tag, one_line(as_text(change.get(key)), 500))
 
     lines = [
         el(
             "div.change",
             el("code", change["path"]) if change["path"] else None,
             side("del", change, "before"),
-            muted("→") if "before" in change and "after" in change else None,
+            muted("→"),
             side("ins", change, "after"),
         )
         for change in changes

@@ -5,7 +5,7 @@ import streamlit as st
 from steptrace_analysis.formats import count
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import compare_link, task_link
-from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, words
+from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted
 from steptrace_dashboard.theme import Tone
 from steptrace_dashboard.values import changes_block, value_block
 from steptrace_dashboard.view import show
@@ -23,12 +23,7 @@ def replay_controls(host: Host, task_id: str) -> str | None:
         st.button("Replay", disabled=True, help=how)
         return None
     # The key holds the task id, so a press can only ever replay the task that it was made on.
-    pressed = st.button(
-        "Replay",
-        key=f"replay-{task_id}",
-        type="primary",
-        help="Runs the agent's code again. Recorded tools and models answer from the recording.",
-    )
+    pressed = st.button("Replay", key=f"replay-{task_id}", type="primary")
     name = st.selectbox(
         "Agent",
         list(host.agents),
@@ -56,7 +51,6 @@ def replay_result(host: Host, task_id: str, agent_name: str | None) -> None:
 def _result(result: ReplayResult, agent_name: str) -> Node:
     verdict, replayed = result["verdict"], result["replay_task_id"]
     tone: Tone = "bad" if verdict == "error" else _EFFECT_TONES.get(result["effect"], "warn")
-    before, after = result["outcome_before"], result["outcome_after"]
     links = [
         el("a.chip", "Compare with the original", href=compare_link(result["task_id"], replayed)),
         el("a.chip", "Open the replay", href=task_link(replayed or "")),
@@ -71,7 +65,6 @@ def _result(result: ReplayResult, agent_name: str) -> Node:
             badge(verdict, tone),
             el("b", result["summary"]),
             muted(f"with {agent_name}"),
-            muted(f"{words(before)} → {words(after)}") if after and after != before else None,
             el("span.spacer"),
             links if replayed else None,
         ),
