@@ -22,6 +22,8 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("STEPTRACE_")]:
     if not name.startswith("STEPTRACE_TEST_"):
         del os.environ[name]
+# No test writes to the developer's spool, or delivers what is in it.
+os.environ["STEPTRACE_SPOOL_MB"] = "0"
 
 
 @pytest.fixture

@@ -18,8 +18,9 @@ COMMAND = [sys.executable, "-m", "steptrace_app"]
 
 
 def environment(**more):
-    """This process's, without the developer's own steptrace settings."""
+    """This process's, without the developer's own steptrace settings and spool."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("STEPTRACE_")}
+    kept["STEPTRACE_SPOOL_MB"] = "0"
     return kept | {name: str(value) for name, value in more.items()}
 
 
