@@ -82,6 +82,8 @@ def test_a_huge_task_comes_as_an_outline_and_payloads_by_step(page, site):
         event["tool_result"] = marker * 8_000
     events[30_000] |= {"tool_result": marker * 92_000 + "the very end", "error_code": "LATE"}
     events[-1]["terminal"] = "failed"
+    asked = [{"role": "user", "content": "a late question"}]
+    events[43_999] = {"task_id": "huge", "seq": 43_999, "kind": "model", "input": asked}
     site.service.add_steps(events)
     frames, fetched = [], []
     page.on("websocket", lambda socket: socket.on("framereceived", lambda f: frames.append(f)))
@@ -101,3 +103,4 @@ def test_a_huge_task_comes_as_an_outline_and_payloads_by_step(page, site):
     page.get_by_role("treeitem").click()
     expect_step(page, "s44000")
     expect(detail(page)).to_contain_text(marker)
+    expect(detail(page).locator(".message.user")).to_contain_text("a late question")

@@ -88,13 +88,22 @@ class Explorer {
     this.tree.select(row);
     this.request?.abort();
     const { signal } = (this.request = new AbortController());
-    const query = new URLSearchParams({ task: this.outline.task, step: row.id });
-    if (row.model !== undefined) query.set("model", this.tree.rows[row.model].id);
+    if (row.detail) return this.draw(row, row.detail, missing);
+    const step = { task: this.outline.task, step: row.id };
+    // The step first; the model call that chose it is a second read, and can follow.
+    const model = this.tree.rows[row.model]?.id;
     this.body.setAttribute("aria-busy", "true");
-    const node = await fetch(`/dashboard/step?${query}`, { signal })
-      .then((response) => response.json())
-      .catch(() => null);
-    if (signal.aborted) return;
+    for (const query of model ? [step, { ...step, model }] : [step]) {
+      const node = await fetch(`/dashboard/step?${new URLSearchParams(query)}`, { signal })
+        .then((response) => response.json())
+        .catch(() => null);
+      if (signal.aborted) return;
+      this.draw(row, node, missing);
+    }
+  }
+
+  draw(row, node, missing) {
+    const scrollTop = this.body.dataset.step === row.id ? this.body.scrollTop : 0;
     const failure = "This step could not be loaded. Check that the server is running.";
     const absent = `This task has no step “${missing}”, so another one is shown.`;
     this.title.replaceChildren(...this.titleOf(row));
@@ -104,7 +113,7 @@ class Explorer {
     );
     this.body.dataset.step = row.id;
     this.body.removeAttribute("aria-busy");
-    this.body.scrollTop = 0;
+    this.body.scrollTop = scrollTop;
   }
 
   titleOf(row) {

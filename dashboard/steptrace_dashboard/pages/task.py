@@ -15,6 +15,7 @@ from steptrace_dashboard.task.lanes import lanes
 from steptrace_dashboard.task.neighbours import neighbour_links
 from steptrace_dashboard.task.outline import outline
 from steptrace_dashboard.task.pictures import pictures
+from steptrace_dashboard.task.preload import add_details
 from steptrace_dashboard.task.related import related
 from steptrace_dashboard.task.replay import replay_controls, replay_result
 from steptrace_dashboard.view import mount, show
@@ -30,7 +31,7 @@ def render(host: Host) -> None:
         show("no-task", notice("Paste a task id in the box above, or ", _browse("", "browse"), "."))
         return
     try:
-        task = _load(service, asked)
+        task, whole = _load(service, asked)
     except NotFoundError as error:
         show("no-task", notice(str(error), " ", _browse(asked, "Search for it"), tone="warn"))
         return
@@ -48,7 +49,10 @@ def render(host: Host) -> None:
     # The steps come before anything that needs another query.
     if strip := lanes(task, context):
         show("lanes", strip)
-    mount("explorer", "explorer", outline(task) | {"asked": asked})
+    tree = outline(task)
+    if whole:
+        add_details(tree["rows"], task, host.settings.timezone)
+    mount("explorer", "explorer", tree | {"asked": asked})
     similar = service.find_similar(task_id)
     with (
         actions,
@@ -78,9 +82,10 @@ def _browse(q: str, text: str) -> Node:
     return el("a", text, href=link("/tasks", q=q))
 
 
-def _load(service: Service, task_id: str) -> Task:
+def _load(service: Service, task_id: str) -> tuple[Task, bool]:
     task = service.get_outline(task_id)
-    return service.get_task(task_id) if len(task["steps"]) <= _SMALL_TASK_STEPS else task
+    whole = len(task["steps"]) <= _SMALL_TASK_STEPS
+    return service.get_task(task_id) if whole else task, whole
 
 
 @st.fragment(run_every=_FOLLOW_SECONDS)

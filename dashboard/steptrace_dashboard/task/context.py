@@ -1,5 +1,7 @@
 """The messages that were in front of the model when a step was chosen."""
 
+from collections.abc import Callable, Sequence
+
 from steptrace.event import Step
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import Message, normalise_messages
@@ -12,6 +14,11 @@ def messages_seen(service: Service, step: Step, model_step_id: str | None) -> li
     """``model_step_id`` names the model call that led to a step that is not one itself."""
     task_id = step["task_id"]
     call = service.get_step(task_id, model_step_id) if model_step_id else step
+    return call_input(call, lambda: service.get_task(task_id, limit=_LONGEST_TRANSCRIPT)["steps"])
+
+
+def call_input(call: Step, read_steps: Callable[[], Sequence[Step]]) -> list[Message]:
+    """``read_steps`` gives the task's whole steps, and is called only for a transcript."""
     if call["kind"] in ("task", "message", "span"):
         return []
     if "input" in call:
@@ -20,7 +27,7 @@ def messages_seen(service: Service, step: Step, model_step_id: str | None) -> li
         return []
     # A transcript stores each message once, so a call's input is the steps before it.
     seen: list[Message] = []
-    for earlier in service.get_task(task_id, limit=_LONGEST_TRANSCRIPT)["steps"]:
+    for earlier in read_steps():
         if earlier["step_id"] == call["step_id"]:
             return seen
         seen += _as_messages(earlier)
