@@ -10,6 +10,7 @@ from steptrace.event import Kind
 from steptrace.failures import error_fields, error_note
 from steptrace.guard import guarded, warn_once
 from steptrace.hashing import args_hash
+from steptrace.policy.notes import CALL_OFFSET_MS
 from steptrace.runtime import Answer, Shape
 from steptrace.scope import Scope, enclosing
 from steptrace.tasks import StepScope
@@ -99,6 +100,7 @@ class Call(Scope):
 
     def _share_step_with(self, decision: StepScope) -> None:
         self._decision = decision
+        self.note(CALL_OFFSET_MS, round((self._started_ns - decision._started_ns) / 1e6, 3))
         decision.identity["kind"] = "tool"
         self.identity = decision.identity
         so_far, decision.pending = decision.pending, {}

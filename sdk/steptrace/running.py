@@ -9,23 +9,19 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import Any
 
 from steptrace.calls import Call
+from steptrace.policy import gate
+from steptrace.policy.admission import admit, admit_async
 from steptrace.runtime import Answer, Shape
 
 
 def run(call: Call, body: Callable[[], Any], declared: Shape) -> Any:
     """The function's result. A plain function, too, may return a coroutine or a generator."""
-    answer = call.ask()
-    if answer is not None:
-        shape = answer.shape if declared == "value" else declared
-        body = _stand_in(answer, shape)
-    call.activate()
-    try:
-        result = body()
-    except BaseException as error:
-        call.end(error=error)
-        raise
-    finally:
-        call.deactivate()
+    if gate.active is not None and declared == "awaitable":
+        return _await_when_admitted(call, body)
+    if gate.active is not None and declared == "async_stream":
+        return _async_stream(call, body)
+    admit(call)
+    result = _start(call, body, declared)
     if inspect.iscoroutine(result):
         call.set_shape("awaitable")
         return _await(call, result)
@@ -37,6 +33,33 @@ def run(call: Call, body: Callable[[], Any], declared: Shape) -> Any:
         return _async_stream(call, result)
     call.end(result)
     return result
+
+
+def _start(call: Call, body: Callable[[], Any], declared: Shape) -> Any:
+    answer = call.ask()
+    if answer is not None:
+        shape = answer.shape if declared == "value" else declared
+        body = _stand_in(answer, shape)
+    call.activate()
+    try:
+        return body()
+    except BaseException as error:
+        call.end(error=error)
+        raise
+    finally:
+        call.deactivate()
+
+
+async def _start_when_admitted(call: Call, body: Callable[[], Any], declared: Shape) -> Any:
+    """The gate may have to wait for a person, and the event loop must not wait with it."""
+    await admit_async(call)
+    started = _start(call, body, declared)
+    call.set_shape(declared)
+    return started
+
+
+async def _await_when_admitted(call: Call, body: Callable[[], Any]) -> Any:
+    return await _await(call, await _start_when_admitted(call, body, "awaitable"))
 
 
 async def _await(call: Call, pending: Awaitable[Any]) -> Any:
@@ -74,7 +97,10 @@ def _stream(call: Call, source: Generator[Any, Any, Any]) -> Generator[Any, Any,
             resume, given = source.throw, thrown
 
 
-async def _async_stream(call: Call, source: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
+async def _async_stream(call: Call, source: Any) -> AsyncGenerator[Any, Any]:
+    """``source`` is the stream, or the body that makes it once the gate has let it."""
+    if not inspect.isasyncgen(source):
+        source = await _start_when_admitted(call, source, "async_stream")
     resume: Callable[[Any], Awaitable[Any]] = source.asend
     given: Any = None
     while True:
@@ -95,7 +121,7 @@ async def _async_stream(call: Call, source: AsyncGenerator[Any, Any]) -> AsyncGe
         except GeneratorExit as dropped:
             # The event loop may be closing the source itself, so don't rely on it to raise.
             call.end(error=dropped)
-            if not source.ag_running:  # type: ignore[attr-defined]
+            if not source.ag_running:
                 await source.aclose()
             raise
         except BaseException as thrown:

@@ -10,6 +10,7 @@ from opentelemetry.trace import SpanContext
 from steptrace import ambient, notes, propagation, runtime
 from steptrace.event import Kind, Step
 from steptrace.guard import guarded
+from steptrace.policy import gate
 from steptrace.propagation import Caller
 from steptrace.times import iso_from_ns
 from steptrace.values import snapshot
@@ -103,7 +104,9 @@ class Scope:
     def send(self) -> None:
         if self.identity:
             fields, self.pending = self.pending, {}
-            self._runtime.emit(cast(Step, fields | self.identity))
+            event = cast(Step, fields | self.identity)
+            gate.observe(self, event)
+            self._runtime.emit(event)
 
     @guarded
     def activate(self, base: otel.Context | None = None) -> None:

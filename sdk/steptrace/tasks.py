@@ -3,14 +3,15 @@
 import threading
 from collections.abc import Mapping
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from opentelemetry import context as otel
 
 from steptrace import ambient, notes, propagation, runtime
-from steptrace.event import Kind
+from steptrace.event import Kind, Step
 from steptrace.failures import error_fields
 from steptrace.guard import guarded
+from steptrace.policy import gate
 from steptrace.propagation import Caller
 from steptrace.scope import Scope, enclosing
 from steptrace.values import snapshot_with_types
@@ -109,6 +110,7 @@ class StepScope(_Block):
             parent = owner
         if parent is not None:
             self.open_under(self._kind, parent)
+            gate.observe(self, cast(Step, self.identity))
             self.activate()
 
     @guarded
