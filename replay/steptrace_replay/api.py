@@ -1,18 +1,20 @@
 """Replaying a task that is in hand, in a store, or on a server."""
 
-import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from steptrace.event import Step
 from steptrace.times import now_iso
 from steptrace_analysis.task import Task
-from steptrace_replay.process import Run, run_worker
-from steptrace_replay.recording import check_replayable
+from steptrace_replay.plan import Job, Plan, new_job
+from steptrace_replay.process import Workers
+from steptrace_replay.readiness import check_replayable
 from steptrace_replay.remote import Remote
 from steptrace_replay.result import ReplayResult
-from steptrace_replay.session import Job
+from steptrace_replay.run import Run
+from steptrace_replay.steps import entries, hook_of, is_inferred, own_steps
 from steptrace_replay.verdict import judge
 
 if TYPE_CHECKING:
@@ -33,63 +35,90 @@ class Store(Protocol):
 
 
 def replay(
-    task_id: str, agent: Agent, *, url: str | None = None, timeout_s: float = DEFAULT_TIMEOUT_S
+    task_id: str,
+    agent: Agent,
+    *,
+    plan: Plan | None = None,
+    url: str | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
 ) -> ReplayResult:
     """Replay a task of the server at ``url`` (default ``STEPTRACE_URL``), and store the run."""
-    return replay_stored(Remote(url), task_id, agent, timeout_s=timeout_s)
+    return replay_stored(Remote(url), task_id, agent, plan=plan, timeout_s=timeout_s)
 
 
 def replay_stored(
-    service: Store, task_id: str, agent: Agent, *, timeout_s: float = DEFAULT_TIMEOUT_S
+    service: Store,
+    task_id: str,
+    agent: Agent,
+    *,
+    plan: Plan | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
 ) -> ReplayResult:
     """Replay a stored task, and store the run under a new id. Raises only what the store does."""
-
-    def keep(replay_task_id: str, events: list[Step]) -> Task:
-        service.add_steps(events)
-        return service.get_task(replay_task_id)
-
-    return _replay(service.get_task(task_id), agent, timeout_s, keep)
+    with Workers(import_path_of(agent), warm=False) as workers:
+        replayer = Replayer(agent_spec(agent), workers, timeout_s, store=service)
+        return replayer.replay(service.get_task(task_id), plan or {})[0]
 
 
 def replay_task(
     task: Task,
     agent: Agent,
     *,
+    plan: Plan | None = None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
     settings: "Settings | None" = None,
 ) -> ReplayResult:
     """Replay a task as ``steptrace show --json`` prints it. Needs no server, stores nothing."""
-    # Every worker imports this package, and the price list would triple its start-up time.
-    from steptrace_analysis.build import build_task
-    from steptrace_analysis.settings import Settings
-
-    def build(replay_task_id: str, events: list[Step]) -> Task:
-        return build_task(replay_task_id, events, settings=settings or Settings())
-
-    return _replay(task, agent, timeout_s, build) | {"replay_task_id": None}
+    with Workers(import_path_of(agent), warm=False) as workers:
+        replayer = Replayer(agent_spec(agent), workers, timeout_s, settings=settings)
+        return replayer.replay(task, plan or {})[0]
 
 
-def _replay(
-    task: Task, agent: Agent, timeout_s: float, assemble: Callable[[str, list[Step]], Task]
-) -> ReplayResult:
-    spec = agent if isinstance(agent, str) else f"{agent.__module__}:{agent.__qualname__}"
-    readiness = check_replayable(task)
-    if not readiness["replayable"]:
-        return judge(task, None, Run(error=" ".join(readiness["lacks"])), spec)
-    if spec.startswith("__main__:") or "<" in spec:
-        reason = f"The agent runs in its own process, which cannot import {spec}."
-        return judge(task, None, Run(error=f"{reason} Pass 'module:function' instead."), spec)
-    job = Job(
-        agent=spec,
-        task_id=task["task_id"],
-        replay_task_id=f"replay-{os.urandom(8).hex()}",
-        input=task["input"],
-        steps=task["steps"],
-    )
-    run = run_worker(job, timeout_s, () if isinstance(agent, str) else sys.path)
-    if run.error and not run.events:
-        return judge(task, None, run, spec)
-    return judge(task, assemble(job["replay_task_id"], events_to_store(job, run)), run, spec)
+def agent_spec(agent: Agent) -> str:
+    return agent if isinstance(agent, str) else f"{agent.__module__}:{agent.__qualname__}"
+
+
+def import_path_of(agent: Agent) -> Sequence[str]:
+    return () if isinstance(agent, str) else sys.path
+
+
+@dataclass(frozen=True)
+class Replayer:
+    """One agent, ready to replay any number of tasks, from any number of threads."""
+
+    agent: str
+    workers: Workers
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    store: Store | None = None
+    """Where runs are kept. Without one they are put together here, under ``settings``."""
+    settings: "Settings | None" = None
+
+    def replay(self, task: Task, plan: Plan) -> tuple[ReplayResult, Task | None]:
+        """The result, and the replayed run if the agent started."""
+        job = new_job(self.agent, task["task_id"], task["input"], task["steps"], plan)
+        readiness = check_replayable(task, plan)
+        if not readiness["replayable"]:
+            run = Run(error=" ".join(readiness["lacks"]))
+        elif self.agent.startswith("__main__:") or "<" in self.agent:
+            reason = f"The agent runs in its own process, which cannot import {self.agent}."
+            run = Run(error=f"{reason} Pass 'module:function' instead.")
+        else:
+            run = self.workers.run(job, self.timeout_s)
+            run.notes[:0] = readiness["lacks"]
+        replayed = None if run.error and not run.events else self._assemble(job, run)
+        result = judge(task, replayed, run, job)
+        return result if self.store else result | {"replay_task_id": None}, replayed
+
+    def _assemble(self, job: Job, run: Run) -> Task:
+        events = events_to_store(job, run)
+        if self.store:
+            self.store.add_steps(events)
+            return self.store.get_task(job["replay_task_id"])
+        # Every worker imports this package, and the price list would triple its start-up time.
+        from steptrace_analysis.build import build_task
+        from steptrace_analysis.settings import Settings
+
+        return build_task(job["replay_task_id"], events, settings=self.settings or Settings())
 
 
 def events_to_store(job: Job, run: Run) -> list[Step]:
@@ -108,4 +137,24 @@ def events_to_store(job: Job, run: Run) -> list[Step]:
         events.append(first | {"input": job["input"]} | ending)
     elif ending and "terminal" not in opened[-1]:
         opened[-1].update(ending)
+    elif not run.declared:
+        opened[-1].update(_same_ending(job["steps"], run))
     return [event | {"origin": "replay", "replay_of": job["task_id"]} for event in events]
+
+
+def _same_ending(steps: Sequence[Step], run: Run) -> Any:
+    """A trace's outcome is read from how it ends, so a run that ends in that way has it too."""
+    entry = next(iter(entries(steps)), None)
+    calls = [step["step_id"] for step in own_steps(steps) if hook_of(step)]
+    made = [event["step_id"] for event in run.events if hook_of(event) in ("tool", "model")]
+    if entry is None or not (calls and made) or run.pairs.get(made[-1]) != calls[-1]:
+        return {}
+    if "hook" in next(step for step in steps if step["step_id"] == calls[-1]):
+        return {}
+    raised = run.raised["error_type"] if run.raised else None
+    if "error_type" in entry:
+        alike = entry["error_type"].rpartition(".")[2] == raised
+    else:
+        alike = not raised or (is_inferred(entry) and entry.get("terminal") == "budget_exhausted")
+    fields = ("terminal", "terminal_reason")
+    return {name: value for name, value in entry.items() if name in fields} if alike else {}

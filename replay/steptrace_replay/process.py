@@ -1,101 +1,151 @@
-"""Running the worker under a time limit, and collecting what it reported."""
+"""Running jobs in worker processes under a time limit, and collecting what they reported."""
 
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from steptrace.event import Step
 from steptrace.runtime import IN_REPLAY
-from steptrace_replay.result import Divergence
-from steptrace_replay.session import Job
+from steptrace_replay.plan import Job, is_live
+from steptrace_replay.run import Run
 
 JOB_FILE, REPORT_FILE = "job.json", "report.jsonl"
 _PRINTED_BYTES = 20_000
+_STATUS_BYTES = 4
+_ENVIRONMENT = {
+    IN_REPLAY: "1",
+    "PYTHONIOENCODING": "utf-8:backslashreplace",
+    # The agent's own telemetry would file the run under production. The guard stops exporters that
+    # use Python's sockets, but not gRPC or files.
+    "OTEL_SDK_DISABLED": "true",
+    "OPENAI_AGENTS_DISABLE_TRACING": "true",
+    "LANGFUSE_TRACING_ENABLED": "false",
+    "LOGFIRE_SEND_TO_LOGFIRE": "false",
+    **{f"{name}_TRACING{v}": "false" for name in ("LANGSMITH", "LANGCHAIN") for v in ("", "_V2")},
+}
 
 
-@dataclass
-class Run:
-    events: list[Step] = field(default_factory=list)
-    miss: Divergence | None = None
-    raised: dict[str, str] | None = None
-    """The error fields of the exception that left the agent."""
-    crash: str | None = None
-    """How the process died, if it did so before the agent returned."""
-    error: str | None = None
-    """Why the replay could not run to an end."""
-    printed: str = ""
+class Workers:
+    """Runs jobs, from any number of threads. A worker is kept for the next job of its agent."""
+
+    def __init__(self, import_path: Sequence[str] = (), *, warm: bool = True) -> None:
+        self._import_path, self._warm = import_path, warm
+        self._idle: dict[tuple[str, bool], list[_Process]] = defaultdict(list)
+        self._all: set[_Process] = set()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._closed = True
+            processes, self._all = self._all, set()
+        for process in processes:
+            process.end()
+
+    def run(self, job: Job, timeout_s: float) -> Run:
+        """The time limit includes importing the agent, when no worker has done so yet."""
+        with self._lock:
+            if self._closed:
+                return Run(error="The replay was cancelled.")
+            idle = self._idle[job["agent"], is_live(job["plan"])]
+            process = idle.pop() if idle else _Process(self._import_path, self._warm)
+            self._all.add(process)
+        with tempfile.TemporaryDirectory(prefix="steptrace-replay-") as folder:
+            Path(folder, JOB_FILE).write_text(json.dumps(job))
+            Path(folder, REPORT_FILE).touch()
+            status, printed = process.run(folder, timeout_s)
+            run = _read_report(Path(folder, REPORT_FILE), status, timeout_s)
+        run.printed = printed.decode(errors="replace")
+        with self._lock:
+            if process.ended:
+                self._all.discard(process)
+            else:
+                idle.append(process)
+        return run
 
 
-def run_worker(job: Job, timeout_s: float, import_path: Sequence[str] = ()) -> Run:
-    environment = os.environ | {IN_REPLAY: "1", "PYTHONIOENCODING": "utf-8:backslashreplace"}
-    if import_path:
-        environment["PYTHONPATH"] = os.pathsep.join(import_path)
-    printed = bytearray()
-    with tempfile.TemporaryDirectory(prefix="steptrace-replay-") as folder:
-        Path(folder, JOB_FILE).write_text(json.dumps(job))
-        Path(folder, REPORT_FILE).touch()
+class _Process:
+    def __init__(self, import_path: Sequence[str], warm: bool) -> None:
+        self.ended = False
+        self._mark = f"<{os.urandom(16).hex()}>"
+        self._ends: queue.SimpleQueue[tuple[int | None, bytes]] = queue.SimpleQueue()
+        environment = os.environ | _ENVIRONMENT
+        if import_path:
+            environment["PYTHONPATH"] = os.pathsep.join(import_path)
         # -P: a file of the agent's must not stand in for a module that the worker needs.
-        command = [sys.executable, "-P", "-u", "-m", "steptrace_replay.worker", folder]
-        process = subprocess.Popen(
-            [*command, str(timeout_s)],
+        command = [sys.executable, "-P", "-u", "-m", "steptrace_replay.worker", self._mark]
+        self._process: Any = subprocess.Popen(
+            [*command, "warm"] if warm else command,
             env=environment,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             bufsize=0,
             start_new_session=True,
         )
-        reader = threading.Thread(target=_keep_tail, args=(process.stdout, printed), daemon=True)
-        reader.start()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        """Keep the end of what each run prints. The last entry, with no status, is the worker's."""
+        tail, mark = b"", self._mark.encode()
+        with self._process.stdout as stream:
+            while chunk := stream.read(65536):
+                printed, found, rest = (tail + chunk).partition(mark)
+                if found and len(rest) >= _STATUS_BYTES:
+                    self._ends.put((int(rest[:_STATUS_BYTES]), printed[-_PRINTED_BYTES:]))
+                    tail = rest[_STATUS_BYTES:]
+                else:
+                    tail = (tail + chunk)[-_PRINTED_BYTES:]
+        self._ends.put((None, tail))
+
+    def run(self, folder: str, timeout_s: float) -> tuple[int | None, bytes]:
+        """The run's exit status, or ``None`` if time ran out, and what it printed."""
+        with suppress(OSError):
+            self._process.stdin.write(json.dumps([folder, timeout_s]).encode() + b"\n")
         try:
-            status: int | None = process.wait(timeout_s)
-        except subprocess.TimeoutExpired:
-            status = None
-        finally:
-            _kill_with_children(process)
-        reader.join(1.0)
-        run = _read_report(Path(folder, REPORT_FILE), status, timeout_s)
-    run.printed = printed.decode(errors="replace")
-    return run
+            status, printed = self._ends.get(timeout=timeout_s)
+        except queue.Empty:
+            self.end()
+            with suppress(queue.Empty):
+                return None, self._ends.get(timeout=1.0)[1]
+            return None, b""
+        if status is None:
+            self.end()
+            status = self._process.returncode
+        return status, printed
 
-
-def _keep_tail(stream: Any, tail: bytearray) -> None:
-    with stream:
-        while chunk := stream.read(65536):
-            tail[:] = (tail + chunk)[-_PRINTED_BYTES:]
-
-
-def _kill_with_children(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        if hasattr(os, "killpg"):
-            os.killpg(process.pid, signal.SIGKILL)
-        else:
-            process.kill()
-    process.wait()
+    def end(self) -> None:
+        """The worker and whatever it started."""
+        if not self.ended:
+            self.ended = True
+            with suppress(ProcessLookupError, PermissionError):
+                if hasattr(os, "killpg"):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+                else:
+                    self._process.kill()
+            self._process.stdin.close()
+        self._process.wait()
 
 
 def _read_report(path: Path, status: int | None, timeout_s: float) -> Run:
     run = Run()
-    said: dict[str, Any] = {}
     with path.open("rb") as lines:
         for line in lines:
             if line.endswith(b"\n"):  # A kill can cut the last line.
-                kind, value = json.loads(line)
-                if kind == "event":
-                    run.events.append(value)
-                else:
-                    said.setdefault(kind, value)
-    run.miss, run.raised, run.error = said.get("miss"), said.get("ended"), said.get("unusable")
-    if run.miss or run.error or "ended" in said:
+                run.add(*json.loads(line))
+    if run.miss or run.error or run.ended:
         return run
     if status is None:
         run.error = (
@@ -104,7 +154,7 @@ def _read_report(path: Path, status: int | None, timeout_s: float) -> Run:
         )
     else:
         death = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        if "started" in said:
+        if run.started:
             run.crash = f"The agent's process {death}."
         else:
             run.error = f"The process {death} while the agent was being imported."

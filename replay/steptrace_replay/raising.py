@@ -10,12 +10,13 @@ from typing import Any
 from steptrace import notes
 from steptrace.event import Step
 from steptrace_replay.rebuilding import rebuild
-from steptrace_replay.recording import note
+from steptrace_replay.steps import note
 
 
 def rebuild_error(step: Step) -> BaseException:
     """An unknown class becomes one of the same name, under its nearest known base."""
-    name, message = step["error_type"].rpartition(".")[2], step.get("error_message", "")
+    name = step.get("error_type", "RecordedError").rpartition(".")[2]
+    message = step.get("error_message", step.get("error_code", ""))
     saved = note(step, notes.ERROR) or {"args": [message], "fields": {}}
     saved = rebuild(saved, saved.get("types"))
     if "error_code" in step and "classes" not in saved:

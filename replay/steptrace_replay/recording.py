@@ -1,160 +1,177 @@
 """A task's steps as answers: which call gets which, and why one gets none."""
 
-import threading
-from collections import defaultdict, deque
+import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from fnmatch import fnmatchcase
 
 from steptrace import notes
 from steptrace.event import Step
 from steptrace.hashing import args_hash
 from steptrace_analysis.formats import count
-from steptrace_analysis.jsondiff import diff_values
-from steptrace_analysis.task import Task
-from steptrace_replay.result import MissType, Readiness
+from steptrace_analysis.jsondiff import Change, diff_values
+from steptrace_replay.answers import AS_TEXT, Ask, Miss
+from steptrace_replay.conversation import Conversation
+from steptrace_replay.plan import Plan, is_live
+from steptrace_replay.steps import (
+    arguments_of,
+    hook_of,
+    name_of,
+    note,
+    own_steps,
+    step_numbers,
+    why_unanswerable,
+)
 
-CallKey = tuple[str, str, str]
-"""The hook, the name and the arguments hash."""
-
-OPEN_OUTCOMES = frozenset({"running", "abandoned"})
-"""The recording stops before the task does."""
-
-
-@dataclass(frozen=True)
-class Miss:
-    type: MissType
-    reason: str
-    """Continues a sentence that names the call."""
-    nearest: Step | None
-
-
-def note(step: Step, name: str) -> Any:
-    return step.get("attributes", {}).get(name)
+_INDEX = re.compile(r"\[\d+\]")
+_STALE = "with another prompt than was recorded, so the recorded answer cannot be trusted"
 
 
-def own_steps(steps: Sequence[Step]) -> list[Step]:
-    """The steps that a replay should make again.
-
-    It does not run the body of a decorated function, and where the SDK recorded the calls, the
-    host's tool spans only repeat them.
-    """
-    hooked = any(step.get("hook") == "tool" for step in steps)
-    return [
-        step
-        for step in steps
-        if not note(step, notes.INSIDE_CALL) and not (hooked and _is_unhooked_tool(step))
-    ]
-
-
-def _is_unhooked_tool(step: Step) -> bool:
-    return "tool_name" in step and "hook" not in step
-
-
-def call_key(step: Step) -> CallKey | None:
-    """A tool call needs only its name and hash, so it matches whoever recorded it."""
-    hook = step.get("hook")
-    if hook in ("model", "observe"):
-        return hook, step.get("name", ""), str(note(step, notes.ARGS_HASH))
-    if "tool_name" not in step:
-        return None
-    digest = step.get("tool_args_hash") or args_hash(step.get("tool_args", {}))
-    return "tool", step["tool_name"], digest
-
-
-def arguments_of(step: Step) -> Any:
-    return step.get("tool_args" if "tool_name" in step else "input", {})
-
-
-def result_of(step: Step) -> Any:
-    return step.get("tool_result" if "tool_name" in step else "output")
-
-
-def entries(steps: Sequence[Step]) -> list[Step]:
-    """One for each time that the task was opened: a resumed task has several."""
-    tasks = [step for step in steps if step.get("kind") == "task"]
-    # The root span of the host's trace is a task step too, by inference.
-    declared = [step for step in tasks if {"kind", "terminal"}.isdisjoint(step.get("derived", ()))]
-    return declared or tasks[:1]
-
-
-def why_unanswerable(step: Step) -> str | None:
-    field = "tool_result" if "tool_name" in step else "output"
-    cut = {field, "error_message", "attributes"} & step.get("truncated", {}).keys()
-    if cut:
-        size = max(step["truncated"][name] for name in cut)
-        return f"its recorded answer was cut short (it had {size:,} bytes)"
-    if field not in step and "error_type" not in step:
-        return "the recording holds no result for it"
-    if [[], "opaque"] in (note(step, notes.RESULT_TYPES) or ()):
-        return f"it returned {result_of(step)}, which cannot be recorded; return plain data"
-    return None
+def recorded_turns(steps: Sequence[Step], plan: Plan) -> list[Step]:
+    """The model calls that the plan answers from the recording."""
+    turns = [step for step in own_steps(steps) if hook_of(step) == "model"]
+    if not is_live(plan):
+        return turns
+    numbers = step_numbers(steps)
+    return [turn for turn in turns if numbers.get(turn["step_id"], 0) <= plan.get("from_step", -1)]
 
 
 class Recording:
-    """Each answer is given once, in order among equal calls. Safe across threads."""
+    """Each answer is given once, in order among equal calls."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self._calls = [(key, step) for step in own_steps(steps) if (key := call_key(step))]
-        self._waiting: dict[CallKey, deque[Step]] = defaultdict(deque)
-        for key, step in self._calls:
-            self._waiting[key].append(step)
+    def __init__(self, steps: Sequence[Step], plan: Plan | None = None) -> None:
+        self._plan = plan or {}
+        own = own_steps(steps)
+        self._conversation = Conversation(own)
+        self._turns = recorded_turns(steps, self._plan)
         self._used: set[str] = set()
-        self._lock = threading.Lock()
+        # One call may be recorded twice, by its decorator and by the host's span.
+        self._calls: dict[tuple[str, str, bool], list[Step]] = defaultdict(list)
+        for step in own:
+            if (hook := hook_of(step)) and hook != "model":
+                self._calls[hook, name_of(step), "hook" in step].append(step)
+        self._observes = any(hook == "observe" for hook, _, _ in self._calls)
+        self._decorated_model = any(step.get("hook") == "model" for step in own)
 
-    def take(self, key: CallKey, arguments: Any) -> Step | Miss:
-        with self._lock:
-            if self._waiting.get(key):
-                step = self._waiting[key].popleft()
-                self._used.add(step["step_id"])
-                reason = why_unanswerable(step)
-                return Miss("no_answer", f"but {reason}", step) if reason else step
-            equal = [step for recorded, step in self._calls if recorded == key]
-            if equal:
-                reason = f"once more than recorded: {count(len(equal), 'answer')} used up"
-                return Miss("used_up", reason, equal[-1])
-            return self._nearest(key, arguments)
+    def take(self, ask: Ask) -> Step | Miss | None:
+        if ask.hook == "model":
+            found = self._turn(ask)
+        elif ask.hook == "observe" and not self._observes and self._conversation.user_turns:
+            found = self._first_unused(self._conversation.user_turns)
+        else:
+            found = self._call(ask)
+        if found is None or isinstance(found, Miss):
+            return found
+        self._used.add(found["step_id"])
+        if reason := why_unanswerable(found):
+            return Miss("no_answer", f"but {reason}", found)
+        if "tool_result" in found and "hook" not in found:
+            return found | {"attributes": {AS_TEXT: self._conversation.text_of(found)}}
+        return found
 
-    def _nearest(self, key: CallKey, arguments: Any) -> Miss:
-        namesakes = [step for recorded, step in self._calls if recorded[:2] == key[:2]]
+    def _unused(self, steps: Sequence[Step]) -> list[Step]:
+        return [step for step in steps if step["step_id"] not in self._used]
+
+    def _first_unused(self, equal: Sequence[Step]) -> Step | Miss:
+        reason = f"once more than recorded: {count(len(equal), 'answer')} used up"
+        return next(iter(self._unused(equal)), None) or Miss("used_up", reason, equal[-1])
+
+    def _call(self, ask: Ask) -> Step | Miss:
+        hooked = ask.via == "decorator"
+        namesakes = self._calls.get((ask.hook, ask.name, hooked)) or self._calls.get(
+            (ask.hook, ask.name, not hooked)
+        )
         if not namesakes:
-            return Miss("unrecorded_call", "which the original never called", None)
-        nearest = min(
-            namesakes,
-            key=lambda step: (
-                step["step_id"] in self._used,
-                len(diff_values(arguments_of(step), arguments)),
-            ),
+            return Miss("unrecorded_call", "which the original never called")
+        if equal := self._equal(ask, namesakes):
+            return self._first_unused(equal)
+        nearest, changes = min(
+            ((step, self._changes(ask, step)) for step in namesakes),
+            key=lambda pair: (pair[0]["step_id"] in self._used, len(pair[1])),
         )
-        return Miss("unrecorded_call", "with arguments that were never recorded", nearest)
+        reason = "with arguments that were never recorded"
+        if not _has_arguments(nearest):
+            return Miss("unrecorded_call", f"{reason} (only their hash is stored)", nearest)
+        return Miss("unrecorded_call", reason, nearest, changes)
 
+    def _equal(self, ask: Ask, namesakes: Sequence[Step]) -> list[Step]:
+        equal = [
+            step
+            for step in namesakes
+            if _hash_of(step) in (ask.args_hash, None if "hook" in step else ask.given_hash)
+        ]
+        if self._unused(equal):
+            return equal
+        # Volatile arguments differ in hash, and so do those read from a redacted recording.
+        alike = [s for s in namesakes if _has_arguments(s) and not self._changes(ask, s)]
+        if asked_for := [s for s in alike if ask.call_id and s.get("tool_call_id") == ask.call_id]:
+            return asked_for
+        hashes: dict[str, set[str]] = defaultdict(set)
+        for step in alike:
+            hashes[args_hash(arguments_of(step))].add(_hash_of(step))
+        # Calls that look alike only because of redaction must not get each other's results.
+        return equal if any(len(found) > 1 for found in hashes.values()) else alike or equal
 
-def check_replayable(task: Task) -> Readiness:
-    """Say whether a task, with its whole steps, can be replayed, and what it lacks."""
-    steps = own_steps(task["steps"])
-    fatal: list[str] = []
-    lacks: list[str] = []
-    opened = entries(steps)
-    if task["input"] is None and not any("input" in step for step in opened):
-        fatal.append("The task has no input. Record it with steptrace.task(input=…).")
-    if any("input" in step.get("truncated", {}) for step in opened):
-        fatal.append("The task's input was too large to store whole.")
-    unhooked = sum(step.get("kind") == "model" and "hook" not in step for step in steps)
-    if unhooked and not any(step.get("hook") == "model" for step in steps):
-        fatal.append(
-            f"{count(unhooked, 'model call')} of this task did not go through @steptrace.model, "
-            "so a replay would call the real model. Put it on the function that calls the model."
+    def _changes(self, ask: Ask, step: Step) -> list[Change]:
+        changes = diff_values(arguments_of(step), ask.arguments)
+        return [change for change in changes if not self._is_volatile(ask.name, change["path"])]
+
+    def _is_volatile(self, name: str, path: str) -> bool:
+        path = _INDEX.sub("", path).removeprefix(".")
+        return any(
+            fnmatchcase(spelling, pattern) or fnmatchcase(spelling, f"{pattern}.*")
+            for pattern in self._plan.get("volatile", ())
+            for spelling in (path, f"{name}.{path}")
         )
-    marked = {step.get("tool_name") for step in task["steps"] if "hook" in step}
-    for step in task["steps"]:
-        if _is_unhooked_tool(step) and step["tool_name"] not in marked:
-            (fatal if step.get("side_effect") else lacks).append(
-                f"{step['tool_name']} did not go through @steptrace.tool, so a replay could run "
-                "it for real. Decorate it, and record the task again."
+
+    def _turn(self, ask: Ask) -> Step | Miss | None:
+        decorated = ask.via == "decorator"
+        if decorated and not self._decorated_model and self._conversation.turns:
+            return (
+                None  # Only the function's own client can make its return value, at the endpoint.
             )
-    for step in steps:
-        if (key := call_key(step)) and (reason := why_unanswerable(step)):
-            lacks.append(f"A replay stops at {key[1]}: {reason}.")
-    if task["outcome"] in OPEN_OUTCOMES:
-        lacks.append(f"The task is {task['outcome']}, so the recording stops before its end.")
-    return Readiness(replayable=not fatal, lacks=list(dict.fromkeys(fatal + lacks)))
+        turns = [
+            turn
+            for turn in self._turns
+            if ("hook" in turn) == decorated and (not decorated or turn.get("name") == ask.name)
+        ]
+        waiting = self._unused(turns)
+        if not waiting and is_live(self._plan):
+            return None
+        if not turns:
+            return Miss("unrecorded_call", "which the original never called")
+        if not waiting:
+            return self._first_unused(turns)
+        if decorated and (equal := self._equal(ask, waiting)):
+            return equal[0]
+        if decorated:
+            return self._stale(ask, waiting[0], self._changes(ask, waiting[0]))
+        for turn in waiting:
+            changes = self._conversation.changes(turn, ask.arguments)
+            if changes == [] or (changes is None and turn is waiting[0] and not ask.after_what_if):
+                return turn
+        changes = self._conversation.changes(waiting[0], ask.arguments)
+        return self._stale(ask, waiting[0], changes or [])
+
+    def _stale(self, ask: Ask, turn: Step, changes: Sequence[Change]) -> Step | Miss:
+        """A recorded start is wanted under a new prompt too, but not after another tool result."""
+        miss = Miss(
+            "prompt", _STALE, turn, changes if "input" in turn or ask.via != "decorator" else ()
+        )
+        wanted = "from_step" in self._plan and not ask.after_what_if
+        if not wanted and self._plan.get("on_prompt_change") != "continue":
+            return miss
+        reason = "with another prompt than was recorded, and got the recorded answer all the same"
+        ask.remarks.append(Miss("prompt", reason, turn, miss.changes))
+        return turn
+
+
+def _has_arguments(step: Step) -> bool:
+    field = "tool_args" if "tool_name" in step else "input"
+    return field in step and field not in step.get("truncated", {})
+
+
+def _hash_of(step: Step) -> str:
+    if "tool_name" not in step:
+        return str(note(step, notes.ARGS_HASH))
+    return step.get("tool_args_hash") or args_hash(step.get("tool_args", {}))

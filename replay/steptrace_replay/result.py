@@ -9,11 +9,22 @@ from steptrace_analysis.task import Outcome
 
 Verdict = Literal["identical", "diverged", "error"]
 Effect = Literal["better", "worse", "same", "inconclusive"]
-MissType = Literal["unrecorded_call", "used_up", "no_answer"]
-"""A call that the recording cannot answer: never made, made less often, or its answer not kept."""
-DivergenceType = (
-    MissType | Literal["unused_call", "order", "decision", "state", "outcome", "output", "crash"]
-)
+DivergenceType = Literal[
+    "unrecorded_call",
+    "used_up",
+    "no_answer",
+    "prompt",
+    "blocked",
+    "retry_limit",
+    "what_if",
+    "unused_call",
+    "order",
+    "decision",
+    "state",
+    "outcome",
+    "output",
+    "crash",
+]
 
 
 class Divergence(TypedDict):
@@ -30,6 +41,16 @@ class Divergence(TypedDict):
     """The tool, model function or observation concerned."""
     changes: list[Change]
     """The differing arguments or fields: ``before`` as recorded, ``after`` as replayed."""
+
+
+class RunFigures(TypedDict):
+    success: bool | None
+    judged: bool
+    """Whether ``success`` is a judge's verdict, and not read from how the run ended."""
+    steps: int
+    tool_failures: int
+    cost_usd: float | None
+    """What the run would cost in production: a recorded answer counts at its recorded price."""
 
 
 class ReplayResult(TypedDict):
@@ -52,6 +73,13 @@ class ReplayResult(TypedDict):
     findings_gone: list[str]
     """Finding types."""
     findings_new: list[str]
+    before: RunFigures
+    after: RunFigures | None
+    """``None`` when the run was stopped short of the original's end, or could not run."""
+    spent_usd: float | None
+    """What this replay's live model calls cost; ``None`` if one of them has no price."""
+    notes: list[str]
+    """What the recording lacks, and what the guard refused without stopping the run."""
     printed: str
     """The end of what the agent wrote to stdout and stderr, with its traceback if it raised."""
 

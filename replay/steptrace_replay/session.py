@@ -1,84 +1,111 @@
-"""The SDK's runtime during a replay: calls are answered from a recording, and nothing is sent."""
+"""The SDK's runtime during a replay: calls are answered from a source, and nothing is sent."""
 
 import asyncio
 import inspect
+import threading
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, NoReturn, get_args
 
 from opentelemetry.context import Context
-from typing_extensions import TypedDict
 
-from steptrace import notes
+from steptrace import ambient, notes
 from steptrace.calls import Call
-from steptrace.event import TOKEN_FIELDS, Step
+from steptrace.event import TOKEN_FIELDS, Step, has_failed
 from steptrace.failures import error_fields
 from steptrace.propagation import Caller
 from steptrace.runtime import Answer, Runtime
-from steptrace.scope import Scope
-from steptrace_analysis.jsondiff import diff_values
+from steptrace.scope import Scope, enclosing
+from steptrace_replay.answers import AS_TEXT, Ask, Miss, Source
+from steptrace_replay.frameworks.substitute import FrameworkCall
+from steptrace_replay.plan import Job
+from steptrace_replay.prompts import value_in
 from steptrace_replay.raising import rebuild_error
 from steptrace_replay.rebuilding import hints_of, rebuild
-from steptrace_replay.recording import Miss, Recording, arguments_of, entries, note, result_of
+from steptrace_replay.recording import Recording
 from steptrace_replay.result import Divergence
+from steptrace_replay.steps import entries, is_inferred, note, result_of
+from steptrace_replay.whatif import MISS_CODE, WhatIf
 
-MISS_CODE = "REPLAY_MISS"
+Report = Callable[[str, Any], None]
+"""Takes what ``Run.add`` does."""
+
 # What the function's body stated, or was read from its answer. Not the cost: this one is free.
 _CARRIED = (
     *TOKEN_FIELDS,
-    *("provider", "model", "request_model", "tool_receipt", "tool_call_id"),
+    *("provider", "model", "request_model", "tool_receipt", "tool_call_id", "side_effect"),
     *("error_code", "error_message"),
 )
 _CANCEL_GRACE_S = 1.0
-
-
-class Job(TypedDict):
-    agent: str
-    task_id: str
-    replay_task_id: str
-    input: Any
-    steps: list[Step]
+_in_agent: ContextVar[bool] = ContextVar("steptrace.in_agent", default=False)
 
 
 class Session(Runtime):
     """``stop`` is called at a miss, on whichever thread made the call, and must not return."""
 
     def __init__(
-        self, job: Job, emit: Callable[[Step], None], stop: Callable[[Divergence], NoReturn]
+        self,
+        job: Job,
+        report: Report,
+        stop: Callable[[Divergence], NoReturn],
+        source: Source | None = None,
     ) -> None:
         super().__init__()
-        self._job, self._emit, self._stop = job, emit, stop
-        self._recording = Recording(job["steps"])
+        self.job, self.report, self._stop = job, report, stop
+        self.asked = False
+        self.running_calls: list[Call] = []
+        """The calls whose bodies were let run."""
+        self._source = WhatIf(job, source or Recording(job["steps"], job["plan"]))
+        self._taking = threading.RLock()
         self._opened: set[str] = set()
 
     def new_task_id(self) -> str:
         """The agent sees the original's id, since it may use it in arguments."""
-        return self._job["task_id"]
+        return self.job["task_id"]
 
     def stored_id(self, task_id: str) -> str:
-        return self._job["replay_task_id"]
+        return self.job["replay_task_id"]
 
     def emit(self, event: Step) -> None:
         if event["kind"] == "task":
             self._opened.add(event["step_id"])
         if self.fallback and event.get("parent_id") == self.fallback.identity["step_id"]:
             del event["parent_id"]
-        self._emit(event)
+        self.report("event", event)
 
-    def answer(self, call: Call) -> Answer:
-        step = self._recording.take((call.target.hook, call.name, call.args_hash), call.arguments)
-        if isinstance(step, Miss):
-            self._miss(call, step)
+    def take(self, ask: Ask, scope: Scope) -> Step | None:
+        """The answer for the call that ``scope`` records. At a miss, it does not return."""
+        with self._taking:
+            self.asked = True
+            found = self._source.take(ask)
+        for remark in ask.remarks:
+            self.report("remark", _divergence(ask.name, remark, scope))
+        if isinstance(found, Miss):
+            self.miss(ask.name, found, scope)
+        if found is not None:
+            fields = {name: value for name, value in found.items() if name in _CARRIED}
+            scope.pending = fields | scope.pending | {"replayed": True}
+            if "step_id" in found and scope.identity:
+                self.report("pair", [scope.identity["step_id"], found["step_id"]])
+        return found
+
+    def answer(self, call: Call) -> Answer | None:
+        ask = Ask(call.target.hook, call.name, call.arguments, call.args_hash)
+        ask.given_hash = call.given_hash() if ask.hook == "tool" else None
+        if isinstance(call, FrameworkCall):
+            ask.via, ask.call_id = "framework", call.call_id
+        step = self.take(ask, call)
+        if step is None:
+            self.running_calls.append(call)
+            return None
         answer = Answer(shape=note(step, notes.SHAPE) or "value")
-        answer.fields = {name: value for name, value in step.items() if name in _CARRIED}
-        answer.fields["replayed"] = True
-        hint = hints_of(call.target.function).get("return", Any)
-        if answer.shape.endswith("stream"):
-            hint = list[(*get_args(hint), Any)[0]]  # type: ignore[misc]
-        answer.value = rebuild(result_of(step), note(step, notes.RESULT_TYPES), hint)
+        answer.value = _value(step, hints_of(call.target.function).get("return", Any))
         if note(step, notes.UNFINISHED):
             answer.value = self._then_miss(answer.value, call, step)
-        if "error_type" in step:
+        if "error_type" in step or (
+            has_failed(step) and not step.keys() & {"tool_result", "output"}
+        ):
             answer.error = rebuild_error(step)
         if isinstance(answer.error, asyncio.CancelledError):
             took_ms = note(step, notes.CALL_LATENCY_MS) or step.get("latency_ms", 0)
@@ -87,41 +114,62 @@ class Session(Runtime):
 
     def _then_miss(self, items: list[Any], call: Call, step: Step) -> Iterator[Any]:
         yield from items
-        self._miss(call, Miss("no_answer", "and read further than the original did", step))
-
-    def _miss(self, call: Call, miss: Miss) -> NoReturn:
-        changes = []
-        if miss.nearest and miss.type == "unrecorded_call":
-            changes = diff_values(arguments_of(miss.nearest), call.arguments)
-        message = f"The agent called {call.name} {miss.reason}."
-        if call.parent is self.fallback and miss.type == "unrecorded_call" and not miss.nearest:
-            message += " It was called outside steptrace.task(), where nothing is recorded."
-        call.record(replayed=True, error_code=MISS_CODE, error_message=message)
-        call.send()
-        scope = call.parent
-        while scope is not None and scope is not self.fallback:
-            scope.send()
-            scope = scope.parent
-        self._stop(
-            Divergence(
-                type=miss.type,
-                message=message,
-                step_id=call.identity.get("step_id"),
-                recorded_step_id=miss.nearest["step_id"] if miss.nearest else None,
-                step_number=None,
-                name=call.name,
-                changes=changes,
-            )
+        self.miss(
+            call.name, Miss("no_answer", "and read further than the original did", step), call
         )
 
-    def run(self, agent: Callable[[Any], Any]) -> dict[str, str] | None:
-        """Call the agent once for each time that the original was opened.
+    def miss(self, name: str, miss: Miss, scope: Scope) -> NoReturn:
+        divergence = _divergence(name, miss, scope)
+        if isinstance(scope, Call) and self._opened_elsewhere(scope) and not miss.nearest:
+            divergence["message"] += (
+                " It was called outside steptrace.task(), where nothing is recorded."
+            )
+        self._halt(divergence, scope)
 
-        Returns the error fields of what it raised last, if it did.
-        """
+    def _opened_elsewhere(self, call: Call) -> bool:
+        recorded_by_sdk = not all(map(is_inferred, entries(self.job["steps"])))
+        return recorded_by_sdk and call.parent is self.fallback
+
+    def _halt(self, divergence: Divergence, scope: Scope) -> NoReturn:
+        scope.record(replayed=True, error_code=MISS_CODE, error_message=divergence["message"])
+        unsent: Scope | None = scope
+        while unsent is not None and unsent is not self.fallback:
+            unsent.send()
+            unsent = unsent.parent
+        self._stop(divergence)
+
+    def in_real_tool(self) -> bool:
+        """Whether the running code is the body of a tool that the user named."""
+        scope = ambient.current()
+        while scope is not None:
+            if scope in self.running_calls and scope.target.hook == "tool" and not scope.closed:
+                return True
+            scope = scope.parent
+        return False
+
+    def is_agent_code(self) -> bool:
+        """False during import, and on a library's background thread."""
+        return self.fallback is not None and (
+            _in_agent.get() or not threading.current_thread().daemon
+        )
+
+    def blocked(self, message: str) -> NoReturn:
+        """Stop, because the agent tried to reach the world."""
+        scope = Scope()
+        if (parent := enclosing()) is not None:
+            scope.open_under("span", parent)
+            scope.record(name="blocked")
+        divergence = _divergence("", Miss("blocked", ""), scope)
+        self._halt(divergence | {"message": message, "name": None}, scope)
+
+    def run(self, agent: Callable[[Any], Any]) -> None:
+        """Call the agent once for each time that the original was opened."""
         whole = self.fallback = Scope()
-        whole.open_root("task", Caller(self._job["replay_task_id"], None, False), Context())
-        runs: list[Step | None] = [*entries(self._job["steps"])] or [None]
+        whole.open_root("task", Caller(self.job["replay_task_id"], None, False), Context())
+        ambient.follow_threads()
+        _in_agent.set(True)
+        self.report("started", True)
+        runs: list[Step | None] = [*entries(self.job["steps"])] or [None]
         raised = None
         for number, entry in enumerate(runs):
             if len(self._opened) < number:
@@ -137,16 +185,39 @@ class Session(Runtime):
                 if raised:
                     traceback.print_exc()
         if not self._opened:  # The function leaves opening the task to its caller.
-            whole.record(input=self._job["input"], latency_ms=whole.elapsed_ms(), **raised or {})
+            self.report("declared", False)
+            whole.record(input=self.job["input"], latency_ms=whole.elapsed_ms(), **raised or {})
             whole.record(terminal="failed" if raised else "completed")
             whole.send()
-        return raised
+        self.report("raised", raised)
+        self.report("ended", True)
 
     def _input(self, entry: Step | None, agent: Callable[[Any], Any]) -> Any:
         hint = hints_of(agent).get(next(iter(inspect.signature(agent).parameters), ""), Any)
         if entry is None or "input" not in entry:
-            return rebuild(self._job["input"], None, hint)
+            return rebuild(self.job["input"], None, hint)
         return rebuild(entry["input"], note(entry, notes.INPUT_TYPES), hint)
+
+
+def _value(step: Step, hint: Any) -> Any:
+    value = result_of(step)
+    if (text := note(step, AS_TEXT)) is not None and hint is not Any:
+        value = text if hint is str else value_in(value)
+    if (note(step, notes.SHAPE) or "").endswith("stream"):
+        hint = list[(*get_args(hint), Any)[0]]  # type: ignore[misc]
+    return rebuild(value, note(step, notes.RESULT_TYPES), hint)
+
+
+def _divergence(name: str, miss: Miss, scope: Scope) -> Divergence:
+    return Divergence(
+        type=miss.type,
+        message=f"The agent called {name} {miss.reason}.",
+        step_id=scope.identity.get("step_id"),
+        recorded_step_id=miss.nearest.get("step_id") if miss.nearest else None,
+        step_number=None,
+        name=name,
+        changes=list(miss.changes),
+    )
 
 
 def finish(result: Any) -> Any:

@@ -1,22 +1,24 @@
 """Whether a replayed run is the same as its original, and if not, whether it ended better."""
 
 from steptrace.event import has_failed
+from steptrace_analysis.calls import is_model_call, known_cost
 from steptrace_analysis.task import Task
 from steptrace_replay.divergences import find_divergences
-from steptrace_replay.process import Run
-from steptrace_replay.recording import entries
-from steptrace_replay.result import Effect, ReplayResult
+from steptrace_replay.plan import Job
+from steptrace_replay.result import Divergence, Effect, ReplayResult, RunFigures
+from steptrace_replay.run import Run
+from steptrace_replay.steps import entries
 
 _FAILED = 0
 _RANKS = {"completed": 2, "escalated": 1, "awaiting_approval": 1}
 _UNRANKED = ("running", "unreported")
 
 
-def judge(original: Task, replayed: Task | None, run: Run, agent: str) -> ReplayResult:
+def judge(original: Task, replayed: Task | None, run: Run, job: Job) -> ReplayResult:
     result = ReplayResult(
         task_id=original["task_id"],
         replay_task_id=replayed["task_id"] if replayed else None,
-        agent=agent,
+        agent=job["agent"],
         verdict="error",
         effect=None,
         summary=run.error or "",
@@ -27,19 +29,25 @@ def judge(original: Task, replayed: Task | None, run: Run, agent: str) -> Replay
         outcome_after=None,
         findings_gone=[],
         findings_new=[],
+        before=_figures(original, original["cost_usd"]),
+        after=None,
+        spent_usd=None if replayed and replayed["unpriced_calls"] else _spent(replayed),
+        notes=run.notes,
         printed=run.printed,
     )
     if run.error or replayed is None:
         return result
-    divergences = result["divergences"] = find_divergences(original, replayed, run)
+    divergences = result["divergences"] = find_divergences(original, replayed, run, job["plan"])
     result["first_divergence"] = divergences[0] if divergences else None
     result["verdict"] = "diverged" if divergences else "identical"
+    if not divergences:
+        result["after"] = result["before"]
     if run.miss:
         result["effect"] = "inconclusive"
         result["summary"] = (
-            f"inconclusive: stopped at a call of {run.miss['name']} with no recorded answer"
+            f"inconclusive: {_why_stopped(run.miss, run)}"
             if divergences
-            else "identical as far as the recording goes: the original never ended"
+            else "identical as far as the recording goes: it stops before the agent does"
         )
         return result
     result["outcome_after"] = replayed["outcome"]
@@ -51,7 +59,47 @@ def judge(original: Task, replayed: Task | None, run: Run, agent: str) -> Replay
     result["findings_gone"], result["findings_new"] = sorted(was - now), sorted(now - was)
     result["effect"] = _effect(original, replayed, gone=bool(was - now), new=bool(now - was))
     result["summary"] = _summary(result)
+    result["after"] = _figures(replayed, _production_cost(original, replayed, run))
+    if "from_step" not in job["plan"] and any(d["type"] == "prompt" for d in divergences):
+        result["effect"] = "inconclusive"
+        result["summary"] = "inconclusive: the model's recorded answers were to another prompt"
     return result
+
+
+def _why_stopped(miss: Divergence, run: Run) -> str:
+    if miss["type"] == "prompt":
+        cause = "the result that was changed" if run.remarks else "its new prompt"
+        return f"the recorded model never saw {cause}; use --model live or --from-step"
+    if miss["type"] == "blocked":
+        return "stopped where the agent would have acted for real"
+    if miss["type"] == "retry_limit":
+        return f"stopped because the agent kept on calling {miss['name']}"
+    return f"stopped at a call of {miss['name']} with no recorded answer"
+
+
+def _figures(task: Task, cost_usd: float | None) -> RunFigures:
+    return RunFigures(
+        success=task["success"],
+        judged=task["success_basis"] == "judged",
+        steps=task["step_count"],
+        tool_failures=task["tool_failures"],
+        cost_usd=cost_usd,
+    )
+
+
+def _spent(replayed: Task | None) -> float:
+    return (replayed["cost_usd"] if replayed else None) or 0.0
+
+
+def _production_cost(original: Task, replayed: Task, run: Run) -> float | None:
+    recorded = {step["step_id"]: step.get("cost_usd") for step in original["steps"]}
+    return known_cost(
+        recorded.get(run.pairs.get(step["step_id"], ""))
+        if step.get("replayed")
+        else step.get("cost_usd")
+        for step in replayed["steps"]
+        if is_model_call(step) or "cost_usd" in step or step["step_id"] in run.pairs
+    )
 
 
 def _rank(task: Task) -> int | None:

@@ -1,13 +1,14 @@
-"""The process in which the agent runs: ``python -m steptrace_replay.worker FOLDER SECONDS``.
+"""The process in which the agent runs: ``python -m steptrace_replay.worker MARK [warm]``.
 
-It reads ``job.json``, and appends ``[type, value]`` lines to ``report.jsonl`` as things happen,
-so that a crash loses nothing and the agent's prints get in nobody's way.
+Each line of its input names a folder. It reads ``job.json`` there, and appends ``[type, value]``
+lines to ``report.jsonl`` as things happen, so that a crash loses nothing and the agent's prints
+get in nobody's way. A warm worker imports the agent once and forks for each job, so that no run
+sees another's state; after each it prints MARK and the exit status.
 """
 
-import importlib
-import inspect
 import json
 import os
+import pkgutil
 import signal
 import sys
 import threading
@@ -18,85 +19,135 @@ from typing import Any, NoReturn
 
 from steptrace import runtime
 from steptrace_analysis.errors import BadInputError
+from steptrace_replay.endpoint.server import Endpoint
+from steptrace_replay.frameworks.install import hook_frameworks
+from steptrace_replay.guard import Address, Guard, address_of, lifted
+from steptrace_replay.loading import load_agent
+from steptrace_replay.plan import Job, is_live
 from steptrace_replay.process import JOB_FILE, REPORT_FILE
 from steptrace_replay.result import Divergence
-from steptrace_replay.session import Job, Session
+from steptrace_replay.session import Session
 
 _LINGER_S = 2.0
 """How long the agent's threads may carry on after it has returned."""
 _ORPHAN_GRACE_S = 5.0
 
 
-def main(folder: Path, timeout_s: float) -> None:
-    job: Job = json.loads((folder / JOB_FILE).read_bytes())
-    descriptor = os.open(folder / REPORT_FILE, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    writing = threading.RLock()
+class _Order:
+    """One job, and the way to report on it."""
 
-    def report(kind: str, value: Any) -> None:
-        with writing:
-            os.write(descriptor, json.dumps([kind, value]).encode() + b"\n")
+    def __init__(self, line: bytes) -> None:
+        folder, timeout_s = json.loads(line)
+        self.job: Job = json.loads(Path(folder, JOB_FILE).read_bytes())
+        self._file = os.open(Path(folder, REPORT_FILE), os.O_WRONLY | os.O_APPEND)
+        self._writing = threading.RLock()
+        self.watchdog = _later(timeout_s + _ORPHAN_GRACE_S, _end)
+        try:
+            spec = self.job.get("source")
+            source = pkgutil.resolve_name(spec["factory"])(self.job) if spec else None
+            self.session = runtime.active = Session(self.job, self.report, self._stop, source)
+        except BadInputError as error:
+            self.give_up(error)
 
-    def stop(miss: Divergence) -> NoReturn:
+    def report(self, kind: str, value: Any) -> None:
+        with self._writing:
+            os.write(self._file, json.dumps([kind, value]).encode() + b"\n")
+
+    def give_up(self, error: BadInputError) -> NoReturn:
+        self.report("error", str(error))
+        _end()
+
+    def _stop(self, miss: Divergence) -> NoReturn:
         # No exception: the agent could catch it, and on a thread it would stop nothing else.
-        with writing:
-            report("miss", miss)
-            _end_everything()
-
-    _later(timeout_s + _ORPHAN_GRACE_S, _end_everything)
-    session = Session(job, lambda event: report("event", event), stop)
-    runtime.active = session
-    sys.argv = [job["agent"]]
-    try:
-        agent = load_agent(job["agent"])
-    except BadInputError as error:
-        report("unusable", str(error))
-        _end_everything()
-    report("started", None)
-    report("ended", session.run(agent))
-    _later(_LINGER_S, _end_everything)
+        with self._writing:
+            self.report("miss", miss)
+            _end()
 
 
-def load_agent(spec: str) -> Callable[[Any], Any]:
-    module_name, _, path = spec.rpartition(":")
-    if not module_name or not path:
-        raise BadInputError(f"{spec!r} is no agent; write module:function, as in shop.agent:handle")
-    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
-    sys.path.insert(0, str(Path.cwd()))
-    try:
-        found: Any = importlib.import_module(module_name)
-    except BaseException as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
-            f"{error.name}."
-        ):
-            raise BadInputError(
-                f"There is no module {module_name!r} in {Path.cwd()} or among the installed "
-                "packages. Run from the folder that holds it."
-            ) from None
-        traceback.print_exc()
-        raise BadInputError(f"Importing {module_name} raised {error!r}.") from None
-    try:
-        for name in path.split("."):
-            found = getattr(found, name)
-        inspect.signature(found).bind(None)
-    except AttributeError:
-        raise BadInputError(f"The module {module_name} has no function {path!r}.") from None
-    except (TypeError, ValueError):
-        raise BadInputError(f"{spec} must be a function of one argument: the input.") from None
-    return found  # type: ignore[no-any-return]
+class _Worker:
+    def __init__(self, first: _Order) -> None:
+        self._order, self._framework = first, False
+        self._endpoint = Endpoint(live=is_live(first.job["plan"]))
+        self._guard = Guard(first.session, self._allowed())
+        hook_frameworks(self._on_framework)
+        sys.argv = [first.job["agent"]]
+        try:
+            with self._endpoint.serving(first.session):
+                self._agent = load_agent(first.job["agent"])
+        except BadInputError as error:
+            first.give_up(error)
+
+    def _on_framework(self) -> None:
+        self._framework = True
+        self._order.report("framework", True)
+
+    def _allowed(self) -> list[Address]:
+        plan = self._order.job["plan"]
+        hosts = [*plan.get("allow_hosts", ())]
+        hosts += self._endpoint.providers.values() if is_live(plan) else ()
+        try:
+            return [self._endpoint.address, *map(address_of, hosts)]
+        except ValueError as error:
+            self._order.give_up(BadInputError(f"{error}; write host or host:port."))
+
+    def can_fork(self) -> bool:
+        """Threads that the import started would be missing in a child. Exporters' are idle."""
+        ours = (threading.current_thread(), self._order.watchdog)
+        others = [t for t in threading.enumerate() if t not in ours and t.name[:4] != "Otel"]
+        return sys.platform == "linux" and not others and not self._order.session.asked
+
+    def run(self, order: _Order) -> NoReturn:
+        self._order = order
+        self._guard.watch(order.session, self._allowed())
+        order.report("framework", self._framework)
+        with self._endpoint.serving(order.session):
+            order.session.run(self._agent)
+            _later(_LINGER_S, _end)
+            threading._shutdown()  # type: ignore[attr-defined]  # Ends idle pools, joins the rest.
+            _end()
+
+    def run_forked(self, line: bytes) -> int:
+        with lifted():
+            child = os.fork()
+        if child:
+            return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        try:
+            self.run(_Order(line))
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
 
 
-def _later(seconds: float, action: Callable[[], None]) -> None:
+def main(mark: str, warm: bool) -> None:
+    orders, output = os.fdopen(os.dup(0), "rb"), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    line = orders.readline()
+    first = _Order(line)
+    worker = _Worker(first)
+    if not (warm and worker.can_fork()):
+        worker.run(first)
+    first.watchdog.cancel()
+    first.watchdog.join()
+    while line:
+        os.write(output, f"{mark}{worker.run_forked(line):4}".encode())
+        line = orders.readline()
+    _end()
+
+
+def _later(seconds: float, action: Callable[[], None]) -> threading.Timer:
     timer = threading.Timer(seconds, action)
     timer.daemon = True
     timer.start()
+    return timer
 
 
-def _end_everything() -> NoReturn:
+def _end() -> NoReturn:
     """The worker leads a session of its own, so its group is itself and the agent's children."""
-    if hasattr(os, "killpg") and os.getsid(0) == os.getpgrp():
+    if hasattr(os, "killpg") and os.getsid(0) == os.getpid():
         os.killpg(0, signal.SIGKILL)
     os._exit(0)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), float(sys.argv[2]))
+    main(sys.argv[1], "warm" in sys.argv[2:])

@@ -33,8 +33,10 @@ class Target:
     ignore: frozenset[str]
     fields: dict[str, Any]
 
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Arguments by name, with defaults and without ``self``."""
+    def bind(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], *, defaults: bool = True
+    ) -> dict[str, Any]:
+        """Arguments by name, without ``self``."""
         parameters = self.signature.parameters if self.signature else {}
         first = next(iter(parameters), None)
         try:
@@ -46,11 +48,12 @@ class Target:
             if extra := args[len(parameters) :]:
                 named["*"] = extra
         else:
-            bound.apply_defaults()
+            if defaults:
+                bound.apply_defaults()
             named = dict(bound.arguments)
             last = next(reversed(list(parameters.values())), None)
             if last is not None and last.kind is last.VAR_KEYWORD:
-                named.update(named.pop(last.name))
+                named.update(named.pop(last.name, {}))
         if first in ("self", "cls"):
             named.pop(first, None)
         return {name: value for name, value in named.items() if name not in self.ignore}
@@ -68,7 +71,12 @@ class Call(Scope):
         self._decision: StepScope | None = None
         self._items: list[Any] | None = None
         self._item_types: list[TypeNote] = []
+        self._given = args, kwargs
         self._begin(args, kwargs)
+
+    def given_hash(self) -> str:
+        """The hash without defaults, which is how a trace or a transcript has the call."""
+        return args_hash(snapshot(self.target.bind(*self._given, defaults=False)))
 
     @guarded
     def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -5,8 +5,9 @@ from contextlib import suppress
 from steptrace import runtime
 from steptrace_analysis.build import build_task
 from steptrace_replay.api import events_to_store
-from steptrace_replay.process import Run
-from steptrace_replay.session import Job, Session, finish
+from steptrace_replay.plan import new_job
+from steptrace_replay.run import Run
+from steptrace_replay.session import Session, finish
 from steptrace_replay.verdict import judge
 from tests.sdk.recorder import recording
 
@@ -21,25 +22,16 @@ def record(agent, given="hello"):
     return recorder.task()
 
 
-def replay_here(task, agent):
-    job = Job(
-        agent="",
-        task_id=task["task_id"],
-        replay_task_id="R",
-        input=task["input"],
-        steps=task["steps"],
-    )
+def replay_here(task, agent, **plan):
+    """There is no guard, endpoint or framework hook here: those need a process of their own."""
+    job = new_job("", task["task_id"], task["input"], task["steps"], plan)
     run = Run()
 
-    def emit(event):
-        if not run.miss:
-            run.events.append(event)
-
     def stop(miss):
-        run.miss = run.miss or miss
+        run.add("miss", miss)
         raise Stopped
 
-    session = Session(job, emit, stop)
+    session = Session(job, run.add, stop)
     with runtime.use(session):
-        run.raised = session.run(agent)
-    return judge(task, build_task("R", events_to_store(job, run)), run, "")
+        session.run(agent)
+    return judge(task, build_task(job["replay_task_id"], events_to_store(job, run)), run, job)

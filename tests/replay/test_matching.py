@@ -241,7 +241,7 @@ def test_an_answer_that_is_not_whole_is_never_handed_out(damage):
     ("opened", "step", "lack"),
     [
         ({}, {}, "no input"),
-        ({"input": 1}, {"kind": "model"}, "real model"),
+        ({"input": 1}, {"kind": "model"}, "--model live"),
         ({"input": 1}, {"kind": "tool", "tool_name": "pay", "side_effect": True}, "for real"),
     ],
 )

@@ -37,8 +37,14 @@ def swallows_a_miss_on_a_bare_thread(message):
             Path("paid").touch()
     handle(message, lambda: (_thread.start_new_thread(work, ()), time.sleep(60)))
 
+@steptrace.tool
+def start(code):
+    child = subprocess.Popen([sys.executable, "-c", code])
+    Path("child").write_text(str(child.pid))
+    child.wait()
+
 def pays_in_a_child(message):
-    handle(message, lambda: subprocess.run([sys.executable, "-c", "import shop; shop.pay(1)"]))
+    handle(message, lambda: start("import shop; shop.pay(1)"))
 
 def exits(message):
     handle(message, lambda: sys.exit(3))
@@ -47,9 +53,7 @@ def dies(message):
     handle(message, lambda: os._exit(9))
 
 def hangs(message):
-    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
-    Path("child").write_text(str(child.pid))
-    handle(message, lambda: time.sleep(60))
+    handle(message, lambda: start("import time; time.sleep(60)"))
 
 def two(message, other):
     pass
@@ -82,8 +86,9 @@ def test_a_miss_stops_the_run_from_any_thread(task):
     assert (result["stopped_on_miss"], result["effect"]) == (True, "inconclusive")
 
 
-def test_a_child_process_runs_no_tool(task):
-    assert "child process of a replay" in replay_task(task, "shop:pays_in_a_child")["printed"]
+def test_the_child_of_a_real_tool_runs_no_other_tool(task):
+    result = replay_task(task, "shop:pays_in_a_child", plan={"real_tools": ["start"]})
+    assert "child process of a replay" in result["printed"]
 
 
 @pytest.mark.parametrize(("agent", "said"), [("exits", "SystemExit: 3"), ("dies", "status 9")])
@@ -103,9 +108,9 @@ def is_alive(pid):
 
 
 def test_the_time_limit_ends_the_agent_and_its_children(task, tmp_path):
-    result = replay_task(task, "shop:hangs", timeout_s=6)
+    result = replay_task(task, "shop:hangs", plan={"real_tools": ["start"]}, timeout_s=4)
     assert (result["verdict"], result["effect"]) == ("error", None)
-    assert "after 6 s" in result["summary"]
+    assert "after 4 s" in result["summary"]
     child, deadline = (tmp_path / "child").read_text(), time.monotonic() + 5
     while is_alive(child):
         assert time.monotonic() < deadline

@@ -1,0 +1,89 @@
+"""The conversation in a recording that the SDK's decorators did not make: a trace or transcript."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from steptrace.event import Step
+from steptrace_analysis.jsondiff import Change, diff_values
+from steptrace_analysis.jsontext import as_text
+from steptrace_analysis.messages import Message, normalise_messages
+from steptrace_replay.prompts import essence, tool_changes
+from steptrace_replay.steps import hook_of
+
+
+def is_transcript(steps: Sequence[Step]) -> bool:
+    """A transcript holds each message once, where a trace repeats the history in every call."""
+    turns = [step for step in steps if step.get("kind") == "model"]
+    said = any(step.get("kind") == "message" for step in steps)
+    return said and not any("input" in step or "hook" in step for step in turns)
+
+
+class Conversation:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.turns = [step for step in steps if hook_of(step) == "model" and "hook" not in step]
+        self.user_turns: list[Step] = []
+        """What the user said after the task's input, each as an answer."""
+        self._steps = steps
+        self._transcript = is_transcript(steps)
+        self._history: list[Message] = []
+        self._history_sizes: dict[str, int] = {}
+        if self._transcript:
+            self._read_transcript()
+        else:
+            self._find_user_turns()
+
+    def _read_transcript(self) -> None:
+        greeted = False
+        for step in self._steps:
+            if step.get("kind") == "model":
+                self._history_sizes[step["step_id"]] = len(self._history)
+                self._history += normalise_messages(step.get("output")) or ()
+            elif step.get("kind") == "message":
+                for message in normalise_messages(step.get("input")) or ():
+                    self._history.append(message)
+                    if message["role"] == "user" and greeted:
+                        self._add_user_turn(step["step_id"], message)
+                    greeted |= message["role"] == "user"
+            elif "tool_result" in step:
+                result = Message(role="tool", content=as_text(step["tool_result"]))
+                self._history.append(result | {"tool_call_id": step.get("tool_call_id", "")})
+
+    def _find_user_turns(self) -> None:
+        for earlier, turn in zip(self.turns, self.turns[1:], strict=False):
+            answer = normalise_messages(earlier.get("output"))
+            if answer and "tool_calls" not in answer[-1]:
+                shown = self._shown(turn)
+                if shown and shown[-1]["role"] == "user":
+                    self._add_user_turn(f"{turn['step_id']}.user", shown[-1])
+
+    def _add_user_turn(self, step_id: str, message: Message) -> None:
+        said = message.get("content", "")
+        self.user_turns.append(Step(task_id="", step_id=step_id, name="the user", output=said))
+
+    def _shown(self, turn: Step) -> list[Message] | None:
+        if self._transcript:
+            return self._history[: self._history_sizes[turn["step_id"]]]
+        if "input" in turn.get("truncated", {}):
+            return None
+        return normalise_messages(turn.get("input"))
+
+    def changes(self, turn: Step, request: dict[str, Any]) -> list[Change] | None:
+        """How a request differs from what the turn was shown; ``None`` if that is not known."""
+        tools = tool_changes(turn, request["tools"])
+        shown = self._shown(turn)
+        if not shown:
+            return tools or None
+        was, now = essence(shown), essence(request["messages"])
+        if self._transcript and not was["system"]:  # Many transcripts leave it out.
+            now["system"] = ""
+        return tools if was == now else diff_values(was, now) + tools
+
+    def text_of(self, call: Step) -> str:
+        """A tool's result as the model read it next."""
+        if not self._transcript and "tool_call_id" in call:
+            later = self._steps[next(i for i, s in enumerate(self._steps) if s is call) :]
+            turn = next((step for step in later if step.get("kind") == "model"), None)
+            for message in reversed((self._shown(turn) if turn else None) or []):
+                if message.get("tool_call_id") == call["tool_call_id"]:
+                    return message.get("content", "")
+        return as_text(call["tool_result"])

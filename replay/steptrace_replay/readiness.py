@@ -1,0 +1,81 @@
+"""Whether a task can be replayed under a plan, known before anything runs."""
+
+from collections.abc import Iterator, Sequence
+
+from steptrace.event import Step
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.formats import count
+from steptrace_analysis.task import Task
+from steptrace_replay.plan import Plan, StepRef, is_live
+from steptrace_replay.recording import recorded_turns
+from steptrace_replay.result import Readiness
+from steptrace_replay.steps import (
+    OPEN_OUTCOMES,
+    entries,
+    find_step,
+    hook_of,
+    name_of,
+    own_steps,
+    why_unanswerable,
+)
+
+
+def check_replayable(task: Task, plan: Plan | None = None) -> Readiness:
+    """Say whether a task, with its whole steps, can be replayed, and what it lacks."""
+    plan = plan or {}
+    steps = own_steps(task["steps"])
+    turns = recorded_turns(task["steps"], plan)
+    fatal = [*_lacks_input(task, steps), *_unfit_plan(task["steps"], plan)]
+    lacks: list[str] = []
+    if turns and not any("hook" in turn or not why_unanswerable(turn) for turn in turns):
+        fatal.append(
+            f"{count(len(turns), 'model call')} of this task recorded no answer. Turn content "
+            "capture on, put @steptrace.model on the function that calls the model, or use the "
+            "real model with --model live."
+        )
+    marked = {step.get("tool_name") for step in task["steps"] if "hook" in step}
+    unmarked = [step for step in steps if hook_of(step) == "tool" and name_of(step) not in marked]
+    conversed = any(step.get("kind") == "model" and "output" in step for step in steps)
+    for step in unmarked:
+        # A span may well be a framework's. A step written by hand tells of code that nothing hooks.
+        if "name" not in step and not conversed:
+            (fatal if step.get("side_effect") else lacks).append(
+                f"{step['tool_name']} did not go through @steptrace.tool, so a replay could run "
+                "it for real. Decorate it, and record the task again."
+            )
+    for step in [*turns, *(step for step in steps if hook_of(step) not in (None, "model"))]:
+        if reason := why_unanswerable(step):
+            lacks.append(f"A replay stops at {name_of(step)}: {reason}.")
+    if task["outcome"] in OPEN_OUTCOMES:
+        lacks.append(f"The task is {task['outcome']}, so the recording stops before its end.")
+    return Readiness(replayable=not fatal, lacks=list(dict.fromkeys(fatal + lacks)))
+
+
+def _lacks_input(task: Task, steps: Sequence[Step]) -> Iterator[str]:
+    opened = entries(steps)
+    if task["input"] is None and not any("input" in step for step in opened):
+        yield "The task has no input. Record it with steptrace.task(input=…)."
+    if any("input" in step.get("truncated", {}) for step in opened):
+        yield "The task's input was too large to store whole."
+
+
+def _unfit_plan(steps: Sequence[Step], plan: Plan) -> Iterator[str]:
+    """A what-if that can hit nothing would pass for one that the agent survived."""
+    faults = plan.get("faults", [])
+    wanted: list[StepRef] = [result["step"] for result in plan.get("results", ())]
+    wanted += [fault["step"] for fault in faults if "step" in fault]
+    answered = {step["step_id"] for step in own_steps(steps) if hook_of(step) != "model"}
+    answered |= {step["step_id"] for step in recorded_turns(steps, plan)}
+    for reference in wanted:
+        try:
+            step = find_step(steps, reference)
+        except BadInputError as error:
+            yield str(error)
+            continue
+        if step["step_id"] not in answered or not (hook_of(step) or step["kind"] == "message"):
+            yield f"Step {reference} is no call that this replay answers, so it cannot be changed."
+    called = sorted({step["tool_name"] for step in steps if "tool_name" in step})
+    for fault in faults:
+        if "tool" in fault and fault["tool"] not in called and not is_live(plan):
+            known = ", ".join(called) or "no tool"
+            yield f"The task never called {fault['tool']!r}, so it cannot fail. It called {known}."

@@ -1,0 +1,46 @@
+"""What one run of the agent reported."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from steptrace.event import Step
+from steptrace_replay.result import Divergence
+
+
+@dataclass
+class Run:
+    events: list[Step] = field(default_factory=list)
+    pairs: dict[str, str] = field(default_factory=dict)
+    """For each answered call's step id, that of the recorded step that answered it."""
+    remarks: list[Divergence] = field(default_factory=list)
+    """The differences that were seen as they happened, and did not stop the run."""
+    miss: Divergence | None = None
+    started: bool = False
+    ended: bool = False
+    declared: bool = True
+    """Whether the agent opened a task itself, and so said how it ended."""
+    raised: dict[str, str] | None = None
+    """The error fields of the exception that left the agent."""
+    crash: str | None = None
+    """How the process died, if it did so before the agent returned."""
+    error: str | None = None
+    """Why the replay could not run to an end."""
+    framework: bool = False
+    """Whether the tools of an agent framework were hooked."""
+    notes: list[str] = field(default_factory=list)
+    printed: str = ""
+
+    def add(self, kind: str, value: Any) -> None:
+        """Take in one report. What other threads say after a miss is too late to count."""
+        if self.miss:
+            return
+        if kind == "event":
+            self.events.append(value)
+        elif kind == "pair":
+            self.pairs[value[0]] = value[1]
+        elif kind == "remark":
+            self.remarks.append(value)
+        elif kind == "note":
+            self.notes += [value] if value not in self.notes else []
+        else:
+            setattr(self, kind, value)
