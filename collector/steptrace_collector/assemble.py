@@ -15,7 +15,7 @@ from steptrace_analysis.records import Record
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Score, Task
 from steptrace_collector.conventions.trace import map_trace
-from steptrace_collector.linking import assign_tasks
+from steptrace_collector.linking import assign_tasks, keep_ids_apart
 from steptrace_collector.reconcile.task import reconcile
 
 
@@ -91,19 +91,24 @@ def _add_spans(
     native: defaultdict[str | None, list[Step]] = defaultdict(list)
     for step in (step for own in steps.values() for step in own) if traces else ():
         native[step.get("trace_id")].append(step)
+    taken = {(step["task_id"], step["step_id"]) for own in native.values() for step in own}
     with_spans = set()
-    for trace_id, own in traces.items():
+    for trace_id, own in sorted(traces.items()):
         spans, found = map_trace(own)
+        if sent_as_events := {step["step_id"] for step in native[trace_id]}:
+            spans = [span for span in spans if span["step_id"] not in sent_as_events]
         declared = dict(sorted((r.key, r.link) for r in own if r.link))
         assign_tasks(trace_id, spans, native[trace_id], declared)
+        by_span_id = {span["step_id"]: span for span in spans}
+        keep_ids_apart(spans, taken)
         received_at = min(map(_received, own))
         for span in spans:
             default_start(span, received_at)
             steps[span["task_id"]].append(span)
             with_spans.add(span["task_id"])
-        owners = {span["step_id"]: span["task_id"] for span in spans} if found else {}
         for score in found:
-            score["task_id"] = owners.get(score.get("step_id", ""), score["task_id"])
+            if judged := by_span_id.get(score.get("step_id", "")):
+                score["task_id"], score["step_id"] = judged["task_id"], judged["step_id"]
             score.setdefault("created_at", received_at)
         scores += found
     return with_spans

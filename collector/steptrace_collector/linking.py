@@ -41,8 +41,9 @@ def assign_tasks(
     One id claims the whole trace. Of several, each claims what is below it, and the rest stays
     under the trace id.
     """
-    owners = {**declared, **{step["step_id"]: step["task_id"] for step in native}}
-    claims = set(owners.values())
+    own = sorted((step["step_id"], step["task_id"]) for step in native)
+    owners = {**declared, **dict(own)}
+    claims = {*declared.values(), *(task_id for _, task_id in own)}
     if len(claims) <= 1:
         task_id = claims.pop() if claims else trace_id
         for span in spans:
@@ -68,3 +69,26 @@ def _nearest_owner(
     owner = owners.get(here, default)
     owners.update(dict.fromkeys(path, owner))
     return owner
+
+
+def keep_ids_apart(spans: Sequence[Step], taken: set[tuple[str, str]]) -> None:
+    """Add ``@trace`` to the id of each span whose task has a step with that id already.
+
+    A span id need only be unique in its trace, and a task can have several traces.
+    """
+    renamed = {
+        span["step_id"]: f"{span['step_id']}@{span['trace_id']}"
+        for span in spans
+        if (span["task_id"], span["step_id"]) in taken
+    }
+    for span in spans if renamed else ():
+        span["step_id"] = renamed.get(span["step_id"], span["step_id"])
+        if span.get("parent_id") in renamed:
+            span["parent_id"] = renamed[span["parent_id"]]
+    taken.update((span["task_id"], span["step_id"]) for span in spans)
+
+
+def identity_in_trace(step: Step) -> tuple[str, str]:
+    """Names a step the same way whichever other traces were assembled with it."""
+    trace_id = step.get("trace_id", "")
+    return trace_id, step["step_id"].replace(f"@{trace_id}", "") if trace_id else step["step_id"]

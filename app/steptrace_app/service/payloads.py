@@ -6,6 +6,7 @@ from typing import Any, cast
 from steptrace.event import Step
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Task
+from steptrace_collector.linking import identity_in_trace
 from steptrace_collector.pipeline.deriving import assemble_safely
 from steptrace_store import sources
 from steptrace_store.engine import Engine
@@ -36,8 +37,8 @@ class Payloads:
         keys = None if self.is_small else {key for s in outline for key in s.get("sources", ())}
         # Without the span that declares it, a trace's steps come back under the trace id.
         tasks = sorted(self._assemble(keys), key=lambda task: task["task_id"] == self._task_id)
-        whole = {step["step_id"]: step for task in tasks for step in task["steps"]}
-        return [_overlay(whole.get(step["step_id"], step), step) for step in outline]
+        whole = {identity_in_trace(step): step for task in tasks for step in task["steps"]}
+        return [_overlay(whole.get(identity_in_trace(step), step), step) for step in outline]
 
     def _assemble(self, keys: Collection[str] | None) -> list[Task]:
         records = sources.read_records(self._engine, self._arrived, keys)

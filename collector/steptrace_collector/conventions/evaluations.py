@@ -7,6 +7,7 @@ from typing import Any
 from steptrace.hashing import canonical_json
 from steptrace.times import iso_from_ns
 from steptrace_analysis.jsontext import as_text
+from steptrace_analysis.records import Record
 from steptrace_analysis.task import Score
 from steptrace_collector.conventions.flattened import read_list
 from steptrace_collector.conventions.genai_events import event_fields, event_name
@@ -39,6 +40,14 @@ def from_attributes(body: dict[str, Any], task_id: str, step_id: str) -> Iterato
         for flat in read_list(body["attributes"], prefix):
             fields = {key.removeprefix(item): value for key, value in flat.items()}
             yield from _score(fields, task_id, step_id if of_span else None, body.get("end"))
+
+
+def scores_for_other_traces(span: Record) -> Iterator[Record]:
+    """A span is assembled with its own trace, so what it says of another needs its own record."""
+    if not FIRST_KEYS.isdisjoint(span.body.get("attributes", ())):
+        for score in from_attributes(span.body, span.stream, span.key):
+            if score["task_id"] != span.stream:
+                yield Record("score", score["task_id"], score["score_id"], dict(score))
 
 
 def _score(

@@ -14,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.records import Decoded, Record
+from steptrace_collector.conventions.evaluations import scores_for_other_traces
 from steptrace_collector.limits import MAX_FIELD_BYTES
 from steptrace_collector.otlp import from_json, from_protobuf
 from steptrace_collector.otlp.records import BadItemError
@@ -66,7 +67,9 @@ def _collect(
     decoded = Decoded()
     for position, (item, origin) in enumerate(items):
         try:
-            decoded.records.append(read(item, origin))
+            decoded.records.append(record := read(item, origin))
+            if "links" in record.body:
+                decoded.records += scores_for_other_traces(record)
         except BadItemError as error:
             decoded.rejected.append({"position": position, "reason": str(error)})
         except RecursionError:

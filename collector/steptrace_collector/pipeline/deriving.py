@@ -25,7 +25,7 @@ def derive(
 ) -> int:
     """Write the tasks together with ``also``, and return how many records that took."""
     arrived = sources.related_arrivals(engine, sources.streams_in(engine, batches))
-    newest = {arrival.stream: arrival.batch for arrival in sorted(arrived)}
+    newest = {arrival.stream: arrival.batch for arrival in sorted(arrived, key=lambda a: a.batch)}
     records = sources.read_records(engine, arrived)
     groups = []
     for group in linked_groups(records):

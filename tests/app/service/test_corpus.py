@@ -1,0 +1,37 @@
+"""Recorded framework runs, sent to a server as their exporters sent them."""
+
+import random
+
+import pytest
+
+from steptrace_analysis.service import Selection
+from tests.collector.otlp import corpus
+from tests.servers import serving
+
+
+def send(server, requests):
+    for signal, content_type, body in requests:
+        response = server.http.post(
+            f"/v1/{signal}", content=body, headers={"content-type": content_type}
+        )
+        assert (response.status_code, response.content) in [(200, b""), (200, b"{}")]
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("corpus") / "a.duckdb") as server:
+        send(server, [request for run in corpus.RUNS for request in corpus.requests(run)])
+        yield server.service
+
+
+def test_requests_in_arrival_order_give_the_same_tasks_as_shuffled_and_repeated_records(loaded, service):
+    rng = random.Random(3)
+    records = [record for run in corpus.RUNS for record in corpus.records(run)]
+    records += rng.sample(records, 100)
+    rng.shuffle(records)
+    for start in range(0, len(records), 200):
+        service.add_records(records[start : start + 200])
+        service.stats(Selection())
+    expected = loaded.find_tasks(Selection(), limit=500)["tasks"]
+    assert len(expected) >= len(corpus.RUNS)
+    assert service.find_tasks(Selection(), limit=500)["tasks"] == expected

@@ -1,0 +1,74 @@
+from contextlib import closing
+
+import duckdb
+import pytest
+
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.service import Selection
+from steptrace_app.service.connect import connect
+from steptrace_store.opening import open_engine
+
+FORMAT_1 = {
+    "migrations": "number BIGINT, name VARCHAR",
+    "meta": "name VARCHAR, value VARCHAR",
+    "records": "batch BIGINT, stream VARCHAR, key VARCHAR, kind VARCHAR, link VARCHAR, "
+    "received_at TIMESTAMP, body VARCHAR",
+    "arrivals": "batch BIGINT, stream VARCHAR, link VARCHAR, is_trace BOOLEAN, records BIGINT",
+    "pending": "batch BIGINT, records BIGINT, size_bytes BIGINT",
+}
+
+
+@pytest.fixture
+def db(tmp_path):
+    path = tmp_path / "a.duckdb"
+    with connect(str(path), create=True) as service:
+        service.add_steps([{"task_id": "t", "tool_name": "pay"}])
+        assert service.stats(Selection())["tasks"] == 1
+    return path
+
+
+def alter(path, sql):
+    with closing(duckdb.connect(path)) as connection:
+        connection.execute(sql)
+
+
+def test_source_tables_change_only_by_a_new_migration(db):
+    with closing(duckdb.connect(db)) as connection:
+        for table, columns in FORMAT_1.items():
+            described = connection.execute(f"DESCRIBE {table}").fetchall()
+            assert ", ".join(f"{name} {kind}" for name, kind, *_ in described) == columns
+
+
+def test_derived_tables_of_another_layout_are_made_again(db):
+    alter(db, "ALTER TABLE tasks DROP title; UPDATE meta SET value = 'x' WHERE name LIKE '%layout'")
+    with connect(str(db)) as service:
+        assert service.get_outline("t")["tool_path"] == ["pay"]
+
+
+def test_a_newer_format_is_refused_untouched(db):
+    alter(db, "INSERT INTO migrations VALUES (99, 'm099_future')")
+    before = db.read_bytes()
+    with pytest.raises(BadInputError, match=r"format 99.*upgrade"):
+        open_engine(str(db))
+    assert db.read_bytes() == before
+
+
+def test_someone_elses_database_is_refused(tmp_path):
+    alter(tmp_path / "shop.duckdb", "CREATE TABLE orders (id INT)")
+    with pytest.raises(BadInputError, match="orders"):
+        open_engine(str(tmp_path / "shop.duckdb"))
+
+
+@pytest.mark.parametrize("name", ["log.json", "log.csv", "empty.duckdb"])
+def test_a_file_that_is_no_database_is_refused(tmp_path, name):
+    (tmp_path / name).write_text("" if "empty" in name else '{"task_id": "t"}')
+    with pytest.raises(BadInputError, match="not a steptrace database"):
+        open_engine(str(tmp_path / name))
+
+
+@pytest.mark.parametrize("name", ["新 库.json", "it's:memory:", "a?b=c"])
+def test_any_file_name_is_a_file(tmp_path, name):
+    with connect(str(tmp_path / name), create=True) as service:
+        service.add_steps([{"task_id": "t"}])
+    with connect(str(tmp_path / name)) as service:
+        assert service.status()["tasks"] == 1
