@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, NotRequired, Protocol
 
 from typing_extensions import TypedDict
@@ -41,6 +42,27 @@ class Selection:
     q: str = ""
     since: str | None = None
     until: str | None = None
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """The tasks, of any origin, that meet all that is given."""
+
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012 - an ignored condition deletes more
+
+    task_ids: tuple[str, ...] = ()
+    user_id: str | None = None
+    before: str | None = None
+    dry_run: bool = False
+
+
+class Deleted(TypedDict):
+    tasks: int
+    replays: int
+    """Of those tasks, beyond the ones that were selected themselves."""
+    task_ids: list[str]
+    """The first few."""
+    dry_run: bool
 
 
 class Receipt(TypedDict):
@@ -192,6 +214,12 @@ class Service(Protocol):
 
     def export(self, selection: Selection) -> Iterator[Record]:
         """The source records of the selected tasks; with no selection, all that are stored."""
+
+    def delete(self, deletion: Deletion) -> Deleted:
+        """Remove tasks with their records, scores, derived rows and replays."""
+
+    def backup(self, path: Path) -> None:
+        """Write a copy of the database, as of one moment, to a file that doesn't exist yet."""
 
     def rebuild(self) -> None:
         """Derive every task again from the source records."""

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import Field, NonNegativeFloat, field_validator
 
 from steptrace_analysis.findings.thresholds import Thresholds
+from steptrace_analysis.operations import Retention, ServerSettings, Tokens
 from steptrace_analysis.section import Section
 
 
@@ -58,6 +59,12 @@ class Settings(Section):
     """Prices that add to the built-in list, or replace its entries."""
     findings: Thresholds = Field(default_factory=Thresholds)
     """When each finding fires."""
+    server: ServerSettings = Field(default_factory=ServerSettings)
+    """Names and limits of the server."""
+    tokens: Tokens = Field(default_factory=Tokens)
+    """Who may send, read and administer."""
+    retention: Retention = Field(default_factory=Retention)
+    """How long data is kept."""
 
     @field_validator("timezone")
     @classmethod

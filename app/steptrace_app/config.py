@@ -46,4 +46,6 @@ def _describe(problem: ErrorDetails) -> str:
         return f"there is no setting {name}; docs/settings.md lists them"
     if problem["type"] == "missing":
         return f"{name} is missing"
+    if name.startswith("tokens"):
+        return f"{name}: {problem['msg']}"
     return f"{name} is {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}"

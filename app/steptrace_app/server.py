@@ -13,6 +13,11 @@ import uvicorn
 
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.settings import Settings
+from steptrace_app.access.guard import Guard
+from steptrace_app.access.hosts import HostPolicy
+from steptrace_app.access.keyring import Keyring
+from steptrace_app.periodic import repeating
+from steptrace_app.service.remote import is_loopback
 from steptrace_app.api.app import create_api, routes_of
 from steptrace_app.api.otlp_grpc import start_grpc
 from steptrace_app.service.address import Address, published
@@ -25,6 +30,7 @@ from steptrace_store.opening import open_engine
 log = logging.getLogger("steptrace.server")
 
 _GRACE_S = 5
+_HOUR_S = 3600
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,8 @@ class ServerOptions:
     """0 is off."""
     agents: Mapping[str, str] = field(default_factory=dict)
     simulated: bool = False
+    open: bool = False
+    """Serving another address than loopback without tokens is meant."""
 
 
 def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], None]) -> None:
@@ -44,13 +52,23 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
     if other := server_of(options.db):
         other.close()
         raise BadInputError(f"{options.db} is already served at {other.url}")
+    own_token = secrets.token_urlsafe(32)
+    keyring = Keyring(settings.tokens, own_token)
+    if not (is_loopback(options.host) or keyring.is_locked or options.open):
+        raise BadInputError(
+            f"on {options.host} anyone who reaches the port could read and delete everything; set "
+            "STEPTRACE_ADMIN_TOKEN and STEPTRACE_INGEST_TOKEN, or pass --open if that is meant"
+        )
+    hosts = HostPolicy(options.host, settings.server.allowed_hosts, has_tokens=keyring.is_locked)
+    _log_to_stderr()
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(options.host, options.port))
         url = f"http://{_host_port(_reachable(options.host), listener.getsockname()[1])}"
-        service = stack.enter_context(closing(LocalService(open_engine(options.db), settings)))
+        service = stack.enter_context(closing(LocalService(open_engine(options.db, settings.server), settings)))
         service.pipeline.start_worker()
-        stack.enter_context(_grpc(service, options))
-        address = Address(url, token=secrets.token_urlsafe(32), instance=secrets.token_hex(8))
+        stack.enter_context(_grpc(service, keyring, options))
+        stack.enter_context(repeating("retention", service.lifecycle.apply_retention, _HOUR_S))
+        address = Address(url, own_token, instance=secrets.token_hex(8))
 
         @asynccontextmanager
         async def lifespan(_: object) -> AsyncIterator[None]:
@@ -63,11 +81,16 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
             routes=routes_of(create_api(service, address.instance)),
             lifespan=lifespan,
         )
-        config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_GRACE_S)
+        config = uvicorn.Config(Guard(app, keyring, hosts, service.intake), log_level="warning", timeout_graceful_shutdown=_GRACE_S)
         # uvicorn raises the signal again once it has stopped, which would skip closing the store.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: None)
         uvicorn.Server(config).run([listener])
+
+
+def _log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+    logging.getLogger("steptrace").setLevel(logging.INFO)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -85,12 +108,12 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def _grpc(service: LocalService, options: ServerOptions) -> Iterator[None]:
+def _grpc(service: LocalService, keyring: Keyring, options: ServerOptions) -> Iterator[None]:
     server = None
     if options.grpc_port:
         address = _host_port(options.host, options.grpc_port)
         try:
-            server = start_grpc(service, address)
+            server = start_grpc(service, keyring, address)
         except RuntimeError:
             log.warning("OTLP/gRPC is off because %s is busy; pass another --grpc-port", address)
     try:

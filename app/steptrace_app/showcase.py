@@ -25,6 +25,8 @@ _AGENTS = {name: f"steptrace_app.demo.agent:{name}" for name in ("retrying", "fi
 
 def run_demo(port: int, tasks: int) -> None:
     failures: list[Exception] = []
+    for name in [name for name in os.environ if name.startswith("STEPTRACE_")]:
+        del os.environ[name]  # The user's own tokens, files and redaction are not the demo's.
     with tempfile.TemporaryDirectory(prefix="steptrace-demo-") as folder:
         db = str(Path(folder, "demo.duckdb"))
 

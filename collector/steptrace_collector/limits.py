@@ -13,3 +13,6 @@ MAX_DEPTH = jsontext.MAX_DEPTH
 
 MAX_ID_CHARS = 512
 """A task, step or score id."""
+
+MAX_BYTES_IN_FLIGHT = 32 * 2**20
+"""All the requests that are being received or stored. Only the largest may grow past it."""

@@ -44,7 +44,7 @@ def replacements(engine: Engine, groups: Sequence[Assembled]) -> list[Change]:
             for table, new in rows_of(task, group.revision):
                 rows[table] += new
     return [
-        *_removals(engine, ids),
+        *removals(engine, ids),
         *(Append(table, to_arrow(table, new)) for table, new in rows.items() if new),
     ]
 
@@ -63,9 +63,10 @@ def set_aside(engine: Engine, limit: int = 50) -> list[Problem]:
     ]
 
 
-def _removals(engine: Engine, ids: Collection[str]) -> list[Change]:
+def removals(engine: Engine, ids: Collection[str]) -> list[Change]:
     tasks = tables.tasks.c
-    old = engine.query(sa.select(tasks.task_id, tasks.revision).where(one_of(tasks.task_id, ids)))
+    statement = sa.select(tasks.task_id, tasks.revision).where(one_of(tasks.task_id, ids))
+    old = engine.query(statement, patient=True)
     task_ids, revisions = {row["task_id"] for row in old}, {row["revision"] for row in old}
     return [
         Remove(tables.problems, one_of(tables.problems.c.stream, ids)),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -40,14 +41,17 @@ class Engine(Protocol):
     name: str
     """Where the data is, for people. It holds no credentials."""
 
-    def query(self, statement: sa.SelectBase) -> list[dict[str, Any]]:
-        """The rows of a query, with times as text."""
+    def query(self, statement: sa.SelectBase, *, patient: bool = False) -> list[dict[str, Any]]:
+        """The rows of a query, with times as text. Unless ``patient``, it has a time limit."""
 
     def snapshot(self) -> AbstractContextManager[None]:
         """Inside it, this thread's queries all see the same data."""
 
     def write(self, changes: Sequence[Change]) -> None:
         """Make the changes in order. On return they are on disk."""
+
+    def backup(self, path: Path) -> None:
+        """Write a consistent copy to a new file, while reads and writes go on."""
 
     def table_names(self) -> set[str]: ...
 

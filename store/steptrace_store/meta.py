@@ -15,7 +15,7 @@ REBUILD_BELOW = "rebuild_below"
 
 
 def get(engine: Engine, name: str) -> str | None:
-    rows = engine.query(sa.select(meta.c.value).where(meta.c.name == name))
+    rows = engine.query(sa.select(meta.c.value).where(meta.c.name == name), patient=True)
     return str(rows[0]["value"]) if rows else None
 
 

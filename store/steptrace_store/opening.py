@@ -1,15 +1,20 @@
 """From the value of ``--db`` to an engine with current tables."""
 
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.operations import ServerSettings
 from steptrace_store.engine import Engine
 from steptrace_store.engines.duck import DuckDB
 from steptrace_store.migrations import migrate, stored_format
 
 
-def open_engine(location: str, *, create: bool = True) -> Engine:
+_DEFAULTS = ServerSettings()
+
+
+def open_engine(location: str, limits: ServerSettings = _DEFAULTS, *, create: bool = True) -> Engine:
     if "://" in location:
         scheme = location.partition("://")[0]
         raise BadInputError(f"--db takes the path of a file, not a {scheme}:// address")
@@ -17,7 +22,7 @@ def open_engine(location: str, *, create: bool = True) -> Engine:
     if path.is_dir():
         raise BadInputError(f"{path} is a folder; name a file, such as {path / 'steptrace.duckdb'}")
     if path.exists():
-        with closing(DuckDB(path, read_only=True)) as probe:  # Opening to write may change it.
+        with closing(DuckDB(path, limits, read_only=True)) as probe:  # Opening to write may change it.
             stored_format(probe)
     elif not create:
         raise BadInputError(
@@ -27,12 +32,27 @@ def open_engine(location: str, *, create: bool = True) -> Engine:
     else:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            _create(path, limits)
         except OSError as error:
-            raise BadInputError(f"could not make the folder {path.parent}: {error}") from error
-    engine = DuckDB(path)
+            raise BadInputError(f"could not make {path}: {error.strerror}") from error
+    engine = DuckDB(path, limits)
     try:
         migrate(engine)
     except BaseException:
         engine.close()
         raise
     return engine
+
+
+def _create(path: Path, limits: ServerSettings) -> None:
+    """The file appears whole and owner-only, so a crash cannot leave half of its header."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".steptrace-") as folder:
+        draft = Path(folder, "draft")
+        DuckDB(draft, limits).close()
+        draft.chmod(0o600)
+        try:
+            path.hardlink_to(draft)  # Unlike a rename, this never replaces another process's file.
+        except FileExistsError:
+            pass
+        except OSError:  # The file system has no hard links.
+            draft.rename(path)

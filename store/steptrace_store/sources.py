@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
     size_bytes: int
 
 
-def append(engine: Engine, batch: int, new: Sequence[Record]) -> Batch:
+def appending(batch: int, new: Sequence[Record]) -> list[Change]:
     """Store records, each with its ``received_at``, and mark them pending in the same write."""
     bodies = [dumps(record.body) for record in new]
     rows = [
@@ -48,24 +48,21 @@ def append(engine: Engine, batch: int, new: Sequence[Record]) -> Batch:
     streams = Counter((r.stream, r.link, r.kind in ("span", "log")) for r in new)
     arrived = [Arrival(batch, *stream, count)._asdict() for stream, count in streams.items()]
     mark = Batch(batch, len(new), sum(map(len, bodies)))
-    engine.write(
-        [
-            Append(records, to_arrow(records, rows)),
-            Append(arrivals, to_arrow(arrivals, arrived)),
-            Append(pending, to_arrow(pending, [mark._asdict()])),
-        ]
-    )
-    return mark
+    return [
+        Append(records, to_arrow(records, rows)),
+        Append(arrivals, to_arrow(arrivals, arrived)),
+        Append(pending, to_arrow(pending, [mark._asdict()])),
+    ]
 
 
 def newest_batch(engine: Engine) -> int:
-    (row,) = engine.query(sa.select(sa.func.max(arrivals.c.batch).label("batch")))
+    (row,) = _query(engine, sa.select(sa.func.max(arrivals.c.batch).label("batch")))
     return int(row["batch"] or 0)
 
 
 def pending_batches(engine: Engine) -> list[Batch]:
     """Oldest first."""
-    return [Batch(**row) for row in engine.query(sa.select(pending).order_by(pending.c.batch))]
+    return [Batch(**row) for row in _query(engine, sa.select(pending).order_by(pending.c.batch))]
 
 
 def mark_done(batches: Collection[int]) -> Change:
@@ -78,7 +75,7 @@ def batches_below(engine: Engine, below: int, records: int) -> list[int]:
     statement = sa.select(arrivals.c.batch, size).where(arrivals.c.batch < below)
     statement = statement.group_by(arrivals.c.batch).order_by(arrivals.c.batch.desc())
     batches = []
-    for row in engine.query(statement.limit(records)):
+    for row in _query(engine, statement.limit(records)):
         batches.append(row["batch"])
         if (records := records - row["records"]) <= 0:
             break
@@ -87,7 +84,7 @@ def batches_below(engine: Engine, below: int, records: int) -> list[int]:
 
 def streams_in(engine: Engine, batches: Collection[int]) -> set[str]:
     statement = sa.select(arrivals.c.stream).where(one_of(arrivals.c.batch, batches)).distinct()
-    return {row["stream"] for row in engine.query(statement)}
+    return {row["stream"] for row in _query(engine, statement)}
 
 
 def related_arrivals(engine: Engine, ids: Iterable[str]) -> list[Arrival]:
@@ -102,7 +99,7 @@ def related_arrivals(engine: Engine, ids: Iterable[str]) -> list[Arrival]:
     while fresh := wanted - asked:
         asked |= fresh
         condition = one_of(arrivals.c.stream, fresh) | one_of(arrivals.c.link, fresh)
-        rows = [Arrival(**row) for row in engine.query(sa.select(arrivals).where(condition))]
+        rows = [Arrival(**row) for row in _query(engine, sa.select(arrivals).where(condition))]
         with_records = {row.stream for row in rows if row.stream in fresh}
         for row in rows:
             if row.stream in fresh or row.is_trace or row.link in with_records:
@@ -126,7 +123,7 @@ def read_batches(engine: Engine, batches: Collection[int]) -> list[Record]:
 
 
 def count_records(engine: Engine) -> int:
-    (row,) = engine.query(sa.select(sa.func.count().label("n")).select_from(records))
+    (row,) = _query(engine, sa.select(sa.func.count().label("n")).select_from(records))
     return int(row["n"])
 
 
@@ -134,5 +131,10 @@ def _read(engine: Engine, condition: sa.ColumnElement[bool]) -> list[Record]:
     columns = [column for column in records.c if column.name != "batch"]
     return [
         Record(r["kind"], r["stream"], r["key"], loads(r["body"]), r["link"], r["received_at"])
-        for r in engine.query(sa.select(*columns).where(condition))
+        for r in _query(engine, sa.select(*columns).where(condition))
     ]
+
+
+def _query(engine: Engine, statement: sa.SelectBase) -> list[dict[str, Any]]:
+    """Assembly rests on these queries, so they are never cut off."""
+    return engine.query(statement, patient=True)

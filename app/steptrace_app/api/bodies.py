@@ -14,6 +14,7 @@ from steptrace_analysis.errors import (
     UnavailableError,
 )
 from steptrace_analysis.jsontext import dumps
+from steptrace_collector.admission import Claim
 from steptrace_collector.limits import MAX_REQUEST_BYTES
 
 
@@ -49,7 +50,7 @@ def headers_of(error: SteptraceError) -> dict[str, str]:
     return {"Retry-After": "1"} if isinstance(error, UnavailableError) else {}
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, claim: Claim) -> bytes:
     """The body as it was sent, whether chunked or not."""
     length = request.headers.get("content-length", "")
     if length.isdigit() and int(length) > MAX_REQUEST_BYTES:
@@ -57,6 +58,7 @@ async def read_body(request: Request) -> bytes:
     body = bytearray()
     try:
         async for chunk in request.stream():
+            claim(len(chunk))
             body += chunk
             if len(body) > MAX_REQUEST_BYTES:
                 raise TooLargeError(_TOO_LARGE)
@@ -65,7 +67,7 @@ async def read_body(request: Request) -> bytes:
     return bytes(body)
 
 
-def unpack(body: bytes, encoding: str) -> bytes:
+def unpack(body: bytes, encoding: str, claim: Claim) -> bytes:
     """Undo the ``Content-Encoding``, stopping at the size limit."""
     encoding = encoding.strip().lower()
     if encoding in ("", "identity", "none"):
@@ -75,20 +77,21 @@ def unpack(body: bytes, encoding: str) -> bytes:
     # Some senders' deflate lacks the zlib header.
     for window in (_GZIP_OR_ZLIB, -zlib.MAX_WBITS)[: 2 if encoding == "deflate" else 1]:
         try:
-            return _inflate(body, window)
+            return _inflate(body, window, claim)
         except zlib.error:
             continue
     raise BadInputError(f"the body is not whole {encoding} data, as its Content-Encoding says")
 
 
-def _inflate(body: bytes, window: int) -> bytes:
+def _inflate(body: bytes, window: int, claim: Claim) -> bytes:
     unpacked = bytearray()
     rest = memoryview(body)
     while rest:  # A gzip body may be several members, one after another.
         inflater = zlib.decompressobj(window)
         while rest and not inflater.eof:
             piece = rest[:4096]
-            unpacked += inflater.decompress(piece)
+            unpacked += (more := inflater.decompress(piece))
+            claim(len(more))
             rest = rest[len(piece) - len(inflater.unused_data) :]
             if len(unpacked) > MAX_REQUEST_BYTES:
                 raise TooLargeError(_TOO_LARGE)

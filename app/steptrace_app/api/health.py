@@ -1,4 +1,4 @@
-"""The routes that look after the server."""
+"""The routes that say how the server is doing."""
 
 from collections.abc import Iterator
 from typing import cast
@@ -24,11 +24,6 @@ def health_routes(service: Service, instance: str) -> APIRouter:
     @router.get("/v1/status", response_model=Status, summary="Get what was received and refused")
     def status() -> Response:
         return Json(service.status())
-
-    @router.post("/v1/rebuild", response_model=Status, summary="Derive all tasks again")
-    def rebuild() -> Response:
-        service.rebuild()
-        return status()
 
     @router.get("/metrics", summary="Get the status as Prometheus text")
     def metrics() -> Response:

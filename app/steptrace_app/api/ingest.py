@@ -9,7 +9,8 @@ from starlette.concurrency import run_in_threadpool
 from steptrace_analysis.errors import BadInputError, SteptraceError
 from steptrace_analysis.records import Decoded
 from steptrace_analysis.service import Receipt
-from steptrace_app.api.bodies import Json, read_body, unpack
+from steptrace_app.api.bodies import Json
+from steptrace_app.api.receiving import receive
 from steptrace_app.service.local import LocalService
 from steptrace_collector.events.decode import Unreadable, split_body
 from steptrace_collector.files.archive import record_from_json
@@ -48,13 +49,7 @@ def _endpoint(
     service: LocalService, source: str, add: _Add
 ) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
-        encoding = request.headers.get("content-encoding", "")
-        try:
-            body = await read_body(request)
-            receipt = await run_in_threadpool(lambda: add(split_body(unpack(body, encoding))))
-        except SteptraceError as error:
-            service.intake.count(source, reasons=[str(error)])
-            raise
+        receipt = await receive(service, request, source, lambda body: add(split_body(body)))
         if receipt["rejected"] and not receipt["accepted"]:
             first = receipt["rejected"][0]
             message = f"nothing was stored; item {first['position']}: {first['reason']}"

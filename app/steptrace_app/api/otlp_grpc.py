@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NoReturn
 
 import grpc
+from steptrace_app.access.keyring import Keyring
 
 from steptrace_analysis.errors import SteptraceError, UnavailableError
 from steptrace_analysis.jsontext import clean
@@ -21,23 +23,19 @@ _OPTIONS = (
 )
 
 
-def start_grpc(service: LocalService, address: str) -> grpc.Server:
+def start_grpc(service: LocalService, keyring: Keyring, address: str) -> grpc.Server:
     """Raises ``RuntimeError`` when the address cannot be bound."""
-
-    def drop_metrics(body: bytes, context: grpc.ServicerContext) -> bytes:
-        service.intake.count("metrics/grpc")
-        return b""
-
+    signals: dict[str, Signal | None] = {
+        "trace.v1.TraceService": "traces",
+        "logs.v1.LogsService": "logs",
+        "metrics.v1.MetricsService": None,
+    }
     handlers = [
         grpc.method_handlers_generic_handler(
             f"opentelemetry.proto.collector.{name}",
-            {"Export": grpc.unary_unary_rpc_method_handler(export)},
+            {"Export": grpc.unary_unary_rpc_method_handler(_export(service, keyring, signal))},
         )
-        for name, export in (
-            ("trace.v1.TraceService", _export(service, "traces")),
-            ("logs.v1.LogsService", _export(service, "logs")),
-            ("metrics.v1.MetricsService", drop_metrics),
-        )
+        for name, signal in signals.items()
     ]
     server = grpc.server(ThreadPoolExecutor(8, "steptrace-grpc"), handlers, options=_OPTIONS)
     server.add_insecure_port(address)
@@ -45,18 +43,30 @@ def start_grpc(service: LocalService, address: str) -> grpc.Server:
     return server
 
 
-def _export(service: LocalService, signal: Signal) -> _Export:
-    """Takes bytes, so that a bad request gets our message and is counted."""
-    source = f"{signal}/grpc"
+def _export(service: LocalService, keyring: Keyring, signal: Signal | None) -> _Export:
+    """Takes bytes, so that a bad request gets our message and is counted. Metrics are dropped."""
+    source = f"{signal or 'metrics'}/grpc"
+
+    def refuse(context: grpc.ServicerContext, code: grpc.StatusCode, message: str) -> NoReturn:
+        service.intake.count(source, reasons=[message])
+        context.abort(code, clean(message))
 
     def export(body: bytes, context: grpc.ServicerContext) -> bytes:
+        sent = next((v for k, v in context.invocation_metadata() if k == "authorization"), "")
+        if keyring.is_locked and "ingest" not in (granted := keyring.scopes_of_header(str(sent))):
+            code = grpc.StatusCode.PERMISSION_DENIED if granted else grpc.StatusCode.UNAUTHENTICATED
+            refuse(context, code, "this needs an ingest token, as `authorization: Bearer TOKEN`")
+        if signal is None:
+            service.intake.count(source)
+            return b""
         try:
-            receipt = service.accept(source, decode_protobuf(signal, body))
+            with service.admission.request() as claim:
+                claim(len(body))
+                receipt = service.accept(source, decode_protobuf(signal, body))
+        except UnavailableError as error:
+            refuse(context, grpc.StatusCode.UNAVAILABLE, str(error))
         except SteptraceError as error:
-            service.intake.count(source, reasons=[str(error)])
-            may_pass = isinstance(error, UnavailableError)
-            code = grpc.StatusCode.UNAVAILABLE if may_pass else grpc.StatusCode.INVALID_ARGUMENT
-            context.abort(code, clean(str(error)))
+            refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
         return export_response(signal, receipt["rejected"]).SerializeToString()
 
     return export

@@ -20,11 +20,15 @@ from steptrace_app.api.bodies import (
     unpack,
 )
 from steptrace_app.api.otlp_answers import export_response
+from steptrace_app.api.receiving import receive
 from steptrace_app.service.local import LocalService
 from steptrace_collector.otlp.decode import Signal, decode_json, decode_protobuf
 
+OTLP_PATHS = ("/v1/traces", "/v1/logs", "/v1/metrics")
+
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
-_RPC_CODES = {413: 8, 503: 14}  # RESOURCE_EXHAUSTED and UNAVAILABLE
+# UNAUTHENTICATED, PERMISSION_DENIED, RESOURCE_EXHAUSTED and UNAVAILABLE
+_RPC_CODES = {401: 16, 403: 7, 413: 8, 503: 14}
 _INVALID_ARGUMENT = 3
 _BODY = {"requestBody": {"required": True, "content": {_PROTOBUF: {}, _JSON: {}}}}
 
@@ -42,11 +46,17 @@ def otlp_routes(service: LocalService) -> APIRouter:
 
     @router.post("/v1/metrics", summary="Accept OTLP metrics, and drop them", openapi_extra=_BODY)
     async def drop_metrics(request: Request) -> Response:
-        await read_body(request)
+        async for _ in request.stream():
+            pass
         service.intake.count("metrics/http")
         return _answer(request, Status())  # Any empty message is a full success.
 
     return router
+
+
+def refusal_answer(request: Request, status: int, message: str) -> Response:
+    problem = Status(code=_RPC_CODES.get(status, _INVALID_ARGUMENT), message=clean(message))
+    return _answer(request, problem, status)
 
 
 def _endpoint(service: LocalService, signal: Signal) -> Callable[[Request], Awaitable[Response]]:
@@ -54,17 +64,11 @@ def _endpoint(service: LocalService, signal: Signal) -> Callable[[Request], Awai
 
     async def endpoint(request: Request) -> Response:
         try:
-            body = await read_body(request)
-            receipt = await run_in_threadpool(
-                lambda: service.accept(source, _decode(signal, request, body))
+            receipt = await receive(
+                service, request, source, lambda body: service.accept(source, _decode(signal, request, body))
             )
         except SteptraceError as error:
-            service.intake.count(source, reasons=[str(error)])
-            status = status_of(error)
-            problem = Status(
-                code=_RPC_CODES.get(status, _INVALID_ARGUMENT), message=clean(str(error))
-            )
-            response = _answer(request, problem, status)
+            response = refusal_answer(request, status_of(error), str(error))
             response.headers.update(headers_of(error))
             return response
         return _answer(request, export_response(signal, receipt["rejected"]))
@@ -76,7 +80,6 @@ def _decode(signal: Signal, request: Request, body: bytes) -> Decoded:
     media_type = _media_type(request)
     if media_type not in (_PROTOBUF, "application/protobuf", _JSON):
         raise UnsupportedError(f"Content-Type is {media_type!r}; send {_PROTOBUF} or {_JSON}")
-    body = unpack(body, request.headers.get("content-encoding", ""))
     if media_type != _JSON:
         return decode_protobuf(signal, body)
     try:

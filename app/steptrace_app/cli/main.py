@@ -7,6 +7,8 @@ import typer
 
 from steptrace_analysis.errors import SteptraceError
 from steptrace_app.cli import (
+    backup,
+    delete,
     demo,
     diff,
     export,
@@ -38,6 +40,8 @@ app.command("diff")(diff.diff)
 app.command("stats")(stats.stats)
 app.command("replay")(replay.replay)
 app.command("export")(export.export)
+app.command("backup")(backup.backup)
+app.command("delete")(delete.delete)
 app.command("rebuild")(rebuild.rebuild)
 app.command("mcp")(mcp.mcp)
 

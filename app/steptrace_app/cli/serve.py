@@ -25,6 +25,9 @@ def serve(
             metavar="NAME=MODULE:FUNCTION", help="An agent that the dashboard may replay with."
         ),
     ] = None,
+    open_to_all: Annotated[
+        bool, typer.Option("--open", help="Allow a --host other than loopback without tokens.")
+    ] = False,
 ) -> None:
     """Run the collector, the API and the dashboard."""
     agents = dict(map(_named_agent, agent or ()))
@@ -33,7 +36,7 @@ def serve(
     from steptrace_app.config import load_settings
     from steptrace_app.terminal.console import say
 
-    options = server.ServerOptions(database(db), host, port, grpc_port, agents)
+    options = server.ServerOptions(database(db), host, port, grpc_port, agents, open=open_to_all)
     server.serve(
         options, load_settings(options.db), lambda url: say(f"Serving {options.db} at {url}")
     )

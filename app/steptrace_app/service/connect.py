@@ -50,7 +50,7 @@ def _open_unless_locked(db: str, create: bool, deadline: float) -> "LocalService
 
     settings = load_settings(db)
     try:
-        return LocalService(open_engine(db, create=create), settings)
+        return LocalService(open_engine(db, settings.server, create=create), settings)
     except LockedError:
         if time.monotonic() > deadline:
             raise

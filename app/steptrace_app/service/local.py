@@ -3,17 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from contextlib import suppress
+from pathlib import Path
+from steptrace_app.service.files import new_private_file
+from steptrace_app.service.lifecycle import Lifecycle
+from steptrace_collector.admission import Admission
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from steptrace.event import Step
 from steptrace.times import now_iso
 from steptrace_analysis.build import as_of
-from steptrace_analysis.errors import NotFoundError
+from steptrace_analysis.errors import NotFoundError, UnavailableError
 from steptrace_analysis.jsontext import clean
 from steptrace_analysis.records import Decoded, Record
 from steptrace_analysis.search import Search, Term, parse_selection
 from steptrace_analysis.service import (
+    Deleted,
+    Deletion,
     GroupBy,
     Period,
     Receipt,
@@ -49,6 +56,8 @@ class LocalService:
         self.settings = settings
         self.intake = IntakeLog()
         self.pipeline = Pipeline(engine, settings)
+        self.admission = Admission()
+        self.lifecycle = Lifecycle(engine, self.pipeline, settings)
         self._engine = engine
         self._notation = Notation(timezone=ZoneInfo(settings.timezone))
         self._started_at = now_iso()
@@ -132,11 +141,21 @@ class LocalService:
             return exporting.all_records(self._engine)
         return exporting.selected_records(self._engine, self._search(selection))
 
+    def delete(self, deletion: Deletion) -> Deleted:
+        resolved = replace(deletion, task_ids=tuple(map(self._resolve, deletion.task_ids)))
+        user_ids = None if deletion.user_id is None else [clean(deletion.user_id)]
+        return self.lifecycle.delete(resolved, user_ids)
+
+    def backup(self, path: Path) -> None:
+        with new_private_file(path) as draft:
+            self._engine.backup(draft)
+
     def rebuild(self) -> None:
         self.pipeline.rebuild(restart=True)
 
     def status(self) -> Status:
-        self.pipeline.settle()
+        with suppress(UnavailableError):  # It is most wanted when the disk is full.
+            self.pipeline.settle()
         return Status(
             database=self._engine.name,
             size_bytes=self._engine.size_bytes(),

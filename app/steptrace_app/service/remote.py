@@ -1,6 +1,10 @@
 """The service of a running server, over its HTTP API."""
 
 import ipaddress
+import os
+import time
+from pathlib import Path
+from steptrace_app.service.files import new_private_file
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -20,6 +24,8 @@ from steptrace_analysis.errors import (
 from steptrace_analysis.jsontext import clean, dumps, loads
 from steptrace_analysis.records import Record
 from steptrace_analysis.service import (
+    Deleted,
+    Deletion,
     GroupBy,
     Period,
     Receipt,
@@ -41,6 +47,7 @@ _ERRORS: dict[int, type[SteptraceError]] = {
     503: UnavailableError,
 }
 _REQUEST_BYTES = 8 * 2**20
+_BUSY_WAIT_S = 60
 
 
 class RemoteService:
@@ -116,6 +123,23 @@ class RemoteService:
     def export(self, selection: Selection) -> Iterator[Record]:
         return map(record_from_json, self._lines("/v1/records", selection))
 
+    def delete(self, deletion: Deletion) -> Deleted:
+        body = {"content": dumps(asdict(deletion)), "headers": {"Content-Type": "application/json"}}
+        with self._request("POST", "/v1/delete", **body, timeout=None) as response:
+            return cast("Deleted", self._json(response))
+
+    def backup(self, path: Path) -> None:
+        with (
+            new_private_file(path) as draft,
+            self._request("GET", "/v1/backup", timeout=None) as response,
+            draft.open("wb") as file,
+        ):
+            if response.is_error:
+                self._json(response)
+            file.writelines(response.iter_bytes(2**20))
+            file.flush()
+            os.fsync(file.fileno())
+
     def rebuild(self) -> None:
         with self._request("POST", "/v1/rebuild", timeout=None) as response:
             self._json(response)
@@ -139,14 +163,22 @@ class RemoteService:
     def _post(self, path: str, items: Iterable[Any]) -> Receipt:
         receipt = Receipt(accepted=0, rejected=[])
         for start, body in _bodies(items):
-            with self._request("POST", path, content=body) as response:
-                part = self._json(response)
+            part = self._send(path, body)
             receipt["accepted"] += part["accepted"]
             receipt["rejected"] += [
                 {"position": start + item["position"], "reason": item["reason"]}
                 for item in part["rejected"]
             ]
         return receipt
+
+    def _send(self, path: str, body: bytes) -> Any:
+        """A busy server is given time to catch up."""
+        deadline = time.monotonic() + _BUSY_WAIT_S
+        while True:
+            with self._request("POST", path, content=body) as response:
+                if response.status_code != 503 or time.monotonic() > deadline:
+                    return self._json(response)
+            time.sleep(1)
 
     @contextmanager
     def _request(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:

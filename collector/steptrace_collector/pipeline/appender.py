@@ -4,12 +4,13 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 
 from steptrace.times import iso_from_ns
 from steptrace_analysis.errors import SteptraceError
 from steptrace_analysis.records import Record
 from steptrace_store import sources
-from steptrace_store.engine import Engine
+from steptrace_store.engine import Change, Engine
 
 _Waiter = tuple[Sequence[Record], Future[None]]
 
@@ -34,9 +35,13 @@ class Appender:
                 self._commit(waiters)
         done.result()
 
+    def paused(self) -> AbstractContextManager[object]:
+        """Inside it senders wait, and ``write`` may be called."""
+        return self._commit_lock
+
     def _commit(self, waiters: list[_Waiter]) -> None:
         try:
-            self._write([record for records, _ in waiters for record in records])
+            self.write([record for records, _ in waiters for record in records])
         except BaseException as error:
             if len(waiters) > 1 and not isinstance(error, SteptraceError):
                 for waiter in waiters:  # One sender's records must not fail another's.
@@ -48,7 +53,8 @@ class Appender:
             for _, done in waiters:
                 done.set_result(None)
 
-    def _write(self, records: list[Record]) -> None:
+    def write(self, records: list[Record], first: Sequence[Change] = ()) -> None:
+        """One batch, in one transaction with the changes that come ``first``."""
         batch = self._tick()
         received_at = iso_from_ns(batch)
         stamped = []
@@ -58,7 +64,7 @@ class Appender:
                 iso_from_ns(self._tick()) if r.kind == "score" else received_at
             )
             stamped.append(Record(r.kind, r.stream, r.key, r.body, r.link, when))
-        sources.append(self._engine, batch, stamped)
+        self._engine.write([*first, *sources.appending(batch, stamped)])
 
     def _tick(self) -> int:
         """The time, but always after the last one given, even if the clock is set back."""

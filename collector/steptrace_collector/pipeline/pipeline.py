@@ -3,8 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+from steptrace_analysis.errors import UnavailableError
 from steptrace_analysis.records import Record
 from steptrace_analysis.settings import Settings
 from steptrace_collector.pipeline import rebuilding
@@ -19,21 +21,26 @@ _ROUND_RECORDS = 5000
 _ROUND_BYTES = 32 * 2**20
 _BACKLOG_RECORDS = 10_000
 """Past this many unassembled records senders wait, which keeps a read's own wait short."""
-_GATHER_S = 0.2
+_SENDER_PATIENCE_S = 4.0
+"""Well inside an exporter's ten seconds, so that it has time left to try again."""
+_GATHER_S = 0.25
 _RETRY_S = 2.0
 
 
 class Pipeline:
-    """Whoever needs the work done does it: a reader, a sender that is ahead, or the worker."""
+    """Whoever needs assembly done does it: a reader, a sender that is ahead, or the worker."""
 
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self._engine = engine
         self._settings = settings
         self._appender = Appender(engine)
-        self._assembly_lock = threading.Lock()
-        self._arrived = threading.Event()
+        self._assembly_lock = threading.RLock()
         self._closing = threading.Event()
         self._worker: threading.Thread | None = None
+        # The marks on disk are the truth. These two spare most requests from reading them.
+        self._maybe_pending = threading.Event()
+        self._maybe_pending.set()
+        self._backlog = 0
         if rebuilding.is_outdated(engine, settings):
             rebuilding.start(engine, settings)
 
@@ -42,39 +49,70 @@ class Pipeline:
         if not records:
             return
         self._hold_back()
-        self._appender.append(records)
-        self._arrived.set()
+        try:
+            self._appender.append(records)
+        finally:  # A write can reach the disk and still report a failure.
+            self._backlog += len(records)
+            self._maybe_pending.set()
 
     def settle(self) -> None:
         """Returns once all that was acknowledged before the call is in the tasks."""
+        if self._is_idle():
+            return
         pending = sources.pending_batches(self._engine)
         newest = pending[-1].batch if pending else 0
         while pending and pending[0].batch <= newest:
             self._help()
             pending = sources.pending_batches(self._engine)
 
+    @contextmanager
+    def editing(self) -> Iterator[Appender]:
+        """For removing or rewriting records: all is assembled, and nothing arrives meanwhile."""
+        self.settle()
+        with self._assembly_lock, self._appender.paused():
+            try:
+                while self._assemble_round() is not None:
+                    pass
+                yield self._appender
+            finally:
+                self._maybe_pending.set()
+
     def rebuild(self, *, restart: bool = False) -> None:
         """Finish the rebuild that is under way or, with ``restart``, do a whole one."""
         if restart:
             with self._assembly_lock:
                 rebuilding.start(self._engine, self._settings)
-        while self._rebuild_part():
+        while self._rebuild_part() and not self._closing.wait(0.01):  # Lets readers have the lock.
             pass
 
     def start_worker(self) -> None:
+        """From now on a sender that is too far ahead is refused, instead of made to work."""
         self._worker = threading.Thread(target=self._work, name="steptrace-assembly", daemon=True)
         self._worker.start()
 
     def close(self) -> None:
         """What is still pending stays marked, and is assembled after the next start."""
         self._closing.set()
-        self._arrived.set()
+        self._maybe_pending.set()
         if self._worker:
             self._worker.join()
 
+    def _is_idle(self) -> bool:
+        """Holding the lock shows that no round has cleared the flag and is still at work."""
+        if not self._assembly_lock.acquire(blocking=False):
+            return False
+        try:
+            return not self._maybe_pending.is_set()
+        finally:
+            self._assembly_lock.release()
+
     def _hold_back(self) -> None:
-        while sum(b.records for b in sources.pending_batches(self._engine)) > _BACKLOG_RECORDS:
-            self._help()
+        deadline = time.monotonic() + _SENDER_PATIENCE_S
+        while self._backlog > _BACKLOG_RECORDS:
+            if not self._worker:
+                self._help()
+            elif time.monotonic() > deadline or self._closing.wait(0.02):
+                raise UnavailableError(f"{self._backlog:,} records are waiting; send this again")
 
     def _help(self) -> None:
         """Assemble a round, or wait a moment for the thread that is doing so."""
@@ -86,16 +124,21 @@ class Pipeline:
 
     def _assemble_round(self) -> float | None:
         """Returns the seconds spent on records that were assembled before; None when idle."""
-        batches, records, size_bytes = [], 0, 0
-        for batch in sources.pending_batches(self._engine):
-            batches.append(batch.batch)
-            records, size_bytes = records + batch.records, size_bytes + batch.size_bytes
-            if records >= _ROUND_RECORDS or size_bytes >= _ROUND_BYTES:
-                break
-        if not batches:
-            return None
-        started = time.monotonic()
-        read = derive(self._engine, batches, self._settings, [sources.mark_done(batches)])
+        self._maybe_pending.clear()
+        try:
+            pending = sources.pending_batches(self._engine)
+            self._backlog = sum(batch.records for batch in pending)
+            if not pending:
+                return None
+            batches, records = _first_round(pending)
+            started = time.monotonic()
+            read = derive(self._engine, batches, self._settings, [sources.mark_done(batches)])
+        except BaseException:
+            self._maybe_pending.set()
+            raise
+        self._backlog -= records
+        if len(batches) < len(pending):
+            self._maybe_pending.set()
         return (time.monotonic() - started) * max(1 - records / max(read, 1), 0)
 
     def _rebuild_part(self) -> bool:
@@ -103,20 +146,40 @@ class Pipeline:
             return rebuilding.advance(self._engine, self._settings)
 
     def _work(self) -> None:
+        may_be_rebuilding = True
         while not self._closing.is_set():
-            self._arrived.clear()
             try:
                 with self._assembly_lock:
                     repeated_s = self._assemble_round()
-                if repeated_s is not None:
-                    # A growing task is assembled whole each time. Resting in proportion keeps
-                    # that a fixed share of the time, so the total stays linear in its length.
-                    self._closing.wait(4 * repeated_s)
-                elif self._rebuild_part():
-                    self._closing.wait(0.01)  # Lets a waiting reader have the lock.
-                else:
-                    self._arrived.wait()
-                    self._closing.wait(_GATHER_S)
-            except Exception:
-                log.exception("assembly failed, and will be tried again")
+                may_be_rebuilding = may_be_rebuilding and self._rebuild_part()
+            except Exception as error:
+                expected = isinstance(error, UnavailableError)
+                log.error("assembly will be tried again: %s", error, exc_info=not expected)
                 self._closing.wait(_RETRY_S)
+                continue
+            if may_be_rebuilding:
+                self._closing.wait(0.01)
+            elif not self._closing.is_set():
+                self._maybe_pending.wait()
+                self._rest(repeated_s or 0)
+
+    def _rest(self, repeated_s: float) -> None:
+        """Let a round's worth gather.
+
+        A growing task is assembled whole each time. Resting in proportion to that repeated work
+        keeps it a fixed share of the time, so the total stays linear in the task's length.
+        """
+        until = time.monotonic() + _GATHER_S + 4 * repeated_s
+        while self._backlog < _ROUND_RECORDS and time.monotonic() < until:
+            if self._closing.wait(0.025):
+                return
+
+
+def _first_round(pending: list[sources.Batch]) -> tuple[list[int], int]:
+    batches, records, size_bytes = [], 0, 0
+    for batch in pending:
+        batches.append(batch.batch)
+        records, size_bytes = records + batch.records, size_bytes + batch.size_bytes
+        if records >= _ROUND_RECORDS or size_bytes >= _ROUND_BYTES:
+            break
+    return batches, records

@@ -2,22 +2,19 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import sqlalchemy as sa
-from duckdb_sqlalchemy import Dialect
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
 
 from steptrace_analysis.errors import BadInputError, LockedError, UnavailableError
+from steptrace_analysis.operations import ServerSettings
 from steptrace_store.arrow import from_arrow
 from steptrace_store.engine import Append, Change, Create, Drop, Remove
-from steptrace_store.functions import InList, Lines, PeriodStart
+from steptrace_store.engines.duck_sql import create_table, to_sql
 
-_DIALECT = Dialect(paramstyle="numeric_dollar")
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -28,25 +25,36 @@ _CONFIG: dict[str, Any] = {
 _MAY_PASS = (
     duckdb.IOException,
     duckdb.OutOfMemoryException,
-    duckdb.FatalException,
     duckdb.TransactionException,
     duckdb.ConnectionException,
 )
 
 
-class DuckDB:
-    def __init__(self, path: Path, *, read_only: bool = False) -> None:
-        self.name = str(path)
-        self._path = path
-        self._root = _connect(path, read_only=read_only)
-        self._writer = self._root.cursor()
-        self._write_lock = threading.Lock()
-        self._local = threading.local()
+class _Reader(threading.local):
+    root: duckdb.DuckDBPyConnection | None = None
+    cursor: duckdb.DuckDBPyConnection
+    limit_ms = 0
 
-    def query(self, statement: sa.SelectBase) -> list[dict[str, Any]]:
-        sql, parameters = _compile(statement)
+
+class DuckDB:
+    def __init__(self, path: Path, limits: ServerSettings, *, read_only: bool = False) -> None:
+        self.name = str(path)
+        self._path = path.absolute()
+        self._limits = limits
+        self._root = _connect(path, limits, read_only=read_only)
+        self._write_lock = threading.Lock()
+        self._reader = _Reader()
+        self._is_broken = False
+
+    def query(self, statement: sa.SelectBase, *, patient: bool = False) -> list[dict[str, Any]]:
+        sql, parameters = to_sql(statement)
+        limit_ms = 0 if patient else max(round(self._limits.query_timeout_s * 1000), 1)
         with self._failures("read"):
-            return from_arrow(self._cursor().sql(sql, params=parameters).to_arrow_table())
+            cursor = self._cursor()
+            if self._reader.limit_ms != limit_ms:
+                cursor.execute(f"SET SESSION max_execution_time = {limit_ms}")
+                self._reader.limit_ms = limit_ms
+            return from_arrow(cursor.sql(sql, params=parameters).to_arrow_table())
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -59,19 +67,30 @@ class DuckDB:
                 cursor.rollback()
 
     def write(self, changes: Sequence[Change]) -> None:
-        with self._write_lock, self._failures("write"):
-            self._writer.begin()
-            try:
-                for change in changes:
-                    self._apply(change)
-                self._writer.commit()
-            except BaseException:
-                with suppress(duckdb.Error):  # A failed commit has already rolled back.
-                    self._writer.rollback()
-                raise
+        self._mend()
+        # Closing the cursor rolls back whatever was not committed.
+        with self._write_lock, self._failures("write"), closing(self._root.cursor()) as writer:
+            writer.begin()
+            for change in changes:
+                _apply(writer, change)
+            writer.commit()
             if any(isinstance(change, Create | Drop) for change in changes):
                 # DuckDB has failed to replay schema changes from its log after a crash.
-                self._writer.execute("CHECKPOINT")
+                writer.execute("CHECKPOINT")
+
+    def backup(self, path: Path) -> None:
+        self._mend()
+        copy = f"backup_{threading.get_ident()}"
+        with self._failures("copy"), closing(self._root.cursor()) as cursor:
+            ((name,),) = cursor.execute("SELECT current_database()").fetchall()
+            target = f"duckdb:{path.absolute()}".replace("'", "''")
+            cursor.execute(f"ATTACH '{target}' AS {copy}")
+            try:
+                source = name.replace('"', '""')
+                cursor.execute(f'COPY FROM DATABASE "{source}" TO {copy}')
+                cursor.execute(f"CHECKPOINT {copy}")
+            finally:
+                cursor.execute(f"DETACH {copy}")
 
     def table_names(self) -> set[str]:
         rows = self._cursor().execute("SELECT table_name FROM duckdb_tables()").fetchall()
@@ -86,40 +105,71 @@ class DuckDB:
 
     def close(self) -> None:
         with self._write_lock:
+            self._is_broken = False
             self._root.close()
 
     def _cursor(self) -> duckdb.DuckDBPyConnection:
-        if not hasattr(self._local, "cursor"):
-            self._local.cursor = self._root.cursor()
-        cursor: duckdb.DuckDBPyConnection = self._local.cursor
-        return cursor
+        self._mend()
+        reader, root = self._reader, self._root
+        if reader.root is not root:
+            reader.root, reader.cursor, reader.limit_ms = root, root.cursor(), 0
+        return reader.cursor
 
-    def _apply(self, change: Change) -> None:
-        match change:
-            case Append(table, rows) if len(rows):
-                self._writer.from_arrow(rows).insert_into(table.name)
-            case Remove(table, where):
-                self._writer.execute(*_compile(sa.delete(table).where(where)))
-            case Create(table):
-                self._writer.execute(_ddl(table))
-            case Drop(table):
-                self._writer.execute(f"DROP TABLE IF EXISTS {table.name}")
+    def _mend(self) -> None:
+        """After a failed checkpoint, as on a full disk, DuckDB answers nothing until reopened."""
+        if not self._is_broken:
+            return
+        with self._write_lock:
+            if self._is_broken:
+                with suppress(duckdb.Error):
+                    self._root.close()
+                try:
+                    self._root = _connect(self._path, self._limits, read_only=False)
+                except BadInputError as error:
+                    raise UnavailableError(str(error)) from error
+                self._is_broken = False
 
     @contextmanager
     def _failures(self, action: str) -> Iterator[None]:
+        root = self._root
         try:
             yield
-        except _MAY_PASS as error:
-            raise UnavailableError(f"could not {action} {self.name}: {error}") from error
+        except duckdb.InterruptException as error:
+            raise UnavailableError(
+                f"the query was cut off after {self._limits.query_timeout_s:g} s; narrow the period "
+                "or the search, or raise server.query_timeout_s"
+            ) from error
+        except duckdb.Error as error:
+            is_fatal = isinstance(error, duckdb.FatalException) or "invalidated" in str(error)
+            if not (is_fatal or isinstance(error, _MAY_PASS)):
+                raise
+            self._is_broken |= is_fatal and root is self._root
+            cause = str(error).partition("\n")[0]
+            if isinstance(error, duckdb.OutOfMemoryException):
+                cause += "; raise server.database_memory_mb"
+            raise UnavailableError(f"could not {action} {self.name}: {cause}") from error
 
 
-def _connect(path: Path, *, read_only: bool) -> duckdb.DuckDBPyConnection:
+def _apply(writer: duckdb.DuckDBPyConnection, change: Change) -> None:
+    match change:
+        case Append(table, rows) if len(rows):
+            writer.from_arrow(rows).insert_into(table.name)
+        case Remove(table, where):
+            writer.execute(*to_sql(sa.delete(table).where(where)))
+        case Create(table):
+            writer.execute(create_table(table))
+        case Drop(table):
+            writer.execute(f"DROP TABLE IF EXISTS {table.name}")
+
+
+def _connect(path: Path, limits: ServerSettings, *, read_only: bool) -> duckdb.DuckDBPyConnection:
+    config = _CONFIG | {"memory_limit": f"{limits.database_memory_mb}MiB"}
     try:
         if path.is_file() and not _is_duckdb_file(path):
             # DuckDB would open a CSV or JSON file as a database in memory, and lose every write.
             raise BadInputError(f"{path} is not a steptrace database; pass another path as --db")
         # The prefix keeps a name such as `md:x` or `:memory:` from being read as anything else.
-        return duckdb.connect(f"duckdb:{path.absolute()}", read_only=read_only, config=_CONFIG)
+        return duckdb.connect(f"duckdb:{path.absolute()}", read_only=read_only, config=config)
     except (duckdb.Error, OSError) as error:
         if "lock" in str(error).replace(str(path.absolute()), ""):
             raise LockedError(f"{path} is open in another process: {error}") from error
@@ -129,45 +179,3 @@ def _connect(path: Path, *, read_only: bool) -> duckdb.DuckDBPyConnection:
 def _is_duckdb_file(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(12)[8:] == b"DUCK"
-
-
-def _compile(statement: sa.ClauseElement) -> tuple[str, list[Any]]:
-    compiled = statement.compile(dialect=_DIALECT, compile_kwargs={"render_postcompile": True})
-    assert isinstance(compiled, SQLCompiler)
-    parameters = compiled.params
-    return str(compiled), [parameters[name] for name in compiled.positiontup or ()]
-
-
-def _ddl(table: sa.Table) -> str:
-    columns = (
-        f'"{column.name}" {column.type.compile(_DIALECT)}'
-        + ("" if column.nullable else " NOT NULL")
-        + (" USING COMPRESSION zstd" if column.info.get("payload") else "")
-        for column in table.columns
-    )
-    return f"CREATE TABLE {table.name} ({', '.join(columns)})"
-
-
-def _arguments(function: sa.FunctionElement[Any], compiler: SQLCompiler, **kw: Any) -> list[str]:
-    return [compiler.process(argument, **kw) for argument in function.clauses]
-
-
-@compiles(InList, "duckdb")
-def _in_list(function: InList, compiler: SQLCompiler, **kw: Any) -> str:
-    value, values = _arguments(function, compiler, **kw)
-    return f"({value} IN (SELECT unnest({values})))"
-
-
-@compiles(Lines, "duckdb")
-def _lines(function: Lines, compiler: SQLCompiler, **kw: Any) -> str:
-    (values,) = _arguments(function, compiler, **kw)
-    return f"array_to_string({values}, chr(10))"
-
-
-@compiles(PeriodStart, "duckdb")
-def _period_start(function: PeriodStart, compiler: SQLCompiler, **kw: Any) -> str:
-    unit, time, zone = _arguments(function, compiler, **kw)
-    local = f"timezone({zone}, timezone('UTC', {time}))"
-    start = f"date_trunc({unit}, {local})"
-    # When the clocks go back a local hour comes twice, so hours are told apart in UTC.
-    return f"(CASE WHEN {unit} = 'hour' THEN {time} - ({local} - {start}) ELSE {start} END)"

@@ -1,0 +1,47 @@
+"""Keep web pages from reaching a local server: by their own name, or from their own origin."""
+
+import ipaddress
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from steptrace_app.service.remote import is_loopback
+
+
+class HostPolicy:
+    def __init__(self, bound_to: str, allowed: Iterable[str], *, has_tokens: bool) -> None:
+        self._allowed = {_name_of(host) for host in allowed}
+        self._own = {"localhost", bound_to.lower()}
+        self._is_exposed = not is_loopback(bound_to)
+        # A page that points its own name at the server still has no token.
+        self._any_name = self._is_exposed and has_tokens and not self._allowed
+
+    def refusal(self, host: str, origin: str | None) -> str | None:
+        if not self._knows(_name_of(host)):
+            return (
+                f"this server doesn't answer to the name {host[:100]!r}; if it should, add the name "
+                "to server.allowed_hosts in steptrace.toml"
+            )
+        is_own = origin is None or origin.lower().partition("://")[2] == host.lower()
+        if not is_own and _name_of(origin or "") not in self._allowed:
+            return (
+                f"a page from {origin!r:.100} may not use this server; if that is its own address, "
+                "add the name to server.allowed_hosts in steptrace.toml"
+            )
+        return None
+
+    def _knows(self, name: str) -> bool:
+        """An address can't be pointed elsewhere, and nobody can register a container's bare name."""
+        if self._any_name or name in self._own or name in self._allowed:
+            return True
+        try:
+            ipaddress.ip_address(name)
+        except ValueError:
+            return self._is_exposed and "." not in name
+        return True
+
+
+def _name_of(host: str) -> str:
+    try:
+        return urlsplit(host if "://" in host else f"//{host}").hostname or "."
+    except ValueError:
+        return "."

@@ -1,0 +1,99 @@
+"""Deleting tasks, and retention."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.periods import parse_moment
+from steptrace_analysis.service import Deleted, Deletion
+from steptrace_analysis.settings import Settings
+from steptrace_collector.linking import linked_groups
+from steptrace_collector.pipeline import expiry
+from steptrace_collector.pipeline.deriving import assemble_safely
+from steptrace_collector.pipeline.pipeline import Pipeline
+from steptrace_store import removal, sources
+from steptrace_store.engine import Engine
+
+audit = logging.getLogger("steptrace.audit")
+
+_TASKS_AT_ONCE = 500
+"""Ingest waits while this many are deleted or rewritten."""
+_IDS_SHOWN = 20
+
+
+class Lifecycle:
+    def __init__(self, engine: Engine, pipeline: Pipeline, settings: Settings) -> None:
+        self._engine = engine
+        self._pipeline = pipeline
+        self._settings = settings
+
+    def delete(self, deletion: Deletion, user_ids: Sequence[str] | None) -> Deleted:
+        """``user_ids`` are the forms in which the user may be stored. Ids are already resolved."""
+        if not (deletion.task_ids or deletion.user_id or deletion.before):
+            raise BadInputError("say what to delete: task ids, a user, or a time before which")
+        before = None
+        if deletion.before is not None:
+            before = parse_moment(deletion.before, self._settings.timezone, datetime.now(UTC))
+        self._pipeline.rebuild()  # Tasks are found by their derived rows, so all must be there.
+        self._pipeline.settle()
+        ids = removal.task_ids(
+            self._engine, ids=deletion.task_ids or None, user_ids=user_ids, before=before
+        )
+        replays = removal.replays_of(self._engine, ids)
+        if not deletion.dry_run:
+            # Replays first: after an interruption, their original still leads to the rest.
+            self._remove([*replays, *ids])
+            if before and not deletion.task_ids and user_ids is None:
+                self._remove_leftovers(before)
+            if ids:
+                audit.info("deleted %d tasks and %d replays: %r", len(ids), len(replays), ids[:3])
+        return Deleted(
+            tasks=len(ids), replays=len(replays), task_ids=ids[:_IDS_SHOWN], dry_run=deletion.dry_run
+        )
+
+    def apply_retention(self) -> None:
+        retention, now = self._settings.retention, datetime.now(UTC)
+        if retention.days:
+            before = (now - timedelta(days=retention.days)).isoformat()
+            self.delete(Deletion(before=before), None)
+        if retention.payload_days:
+            self._pipeline.rebuild()
+            self._pipeline.settle()
+            cutoff = now - timedelta(days=retention.payload_days)
+            ids = removal.task_ids(self._engine, before=cutoff, lacking=expiry.MARK)
+            for part in _parts([*ids, *removal.replays_of(self._engine, ids)]):
+                self._expire_payloads(part)
+            self._remove_leftovers(cutoff)
+            if ids:
+                audit.info("retention removed the payloads of %d tasks", len(ids))
+
+    def _remove(self, ids: Sequence[str]) -> None:
+        for part in _parts(ids):
+            with self._pipeline.editing():
+                self._engine.write(removal.removal(self._engine, part))
+
+    def _remove_leftovers(self, before: datetime) -> None:
+        removals = removal.leftover_removals(self._engine, before)
+        while True:
+            with self._pipeline.editing():
+                if (changes := next(removals, None)) is None:
+                    return
+                self._engine.write(changes)
+
+    def _expire_payloads(self, ids: set[str]) -> None:
+        with self._pipeline.editing() as appender:
+            records = sources.read_records(self._engine, sources.related_arrivals(self._engine, ids))
+            kept = [
+                record
+                for group in linked_groups(records)
+                for task in assemble_safely(group, self._settings)[0]
+                if task["task_id"] in ids
+                for record in expiry.without_payloads(task)
+            ]
+            appender.write(kept, first=removal.removal(self._engine, ids))
+
+
+def _parts(ids: Sequence[str]) -> Iterator[set[str]]:
+    for start in range(0, len(ids), _TASKS_AT_ONCE):
+        yield set(ids[start : start + _TASKS_AT_ONCE])

@@ -1,0 +1,112 @@
+"""Find tasks to delete, and the changes that delete all there is of them."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from steptrace_store import derived, sources
+from steptrace_store.arrow import to_arrow
+from steptrace_store.engine import Append, Change, Engine, Remove
+from steptrace_store.functions import Lines, instant, one_of
+from steptrace_store.tables import arrivals, pending, records, steps, tasks
+
+_TRACE_KINDS = ("span", "log")
+_STREAMS_AT_ONCE = 2000
+
+
+def task_ids(
+    engine: Engine,
+    *,
+    ids: Collection[str] | None = None,
+    user_ids: Collection[str] | None = None,
+    before: datetime | None = None,
+    lacking: str | None = None,
+) -> list[str]:
+    """The tasks, of any origin, that meet all that is given. Unlike a search, this is exact.
+
+    ``lacking`` is a ``key=value`` that no step has among its attributes.
+    """
+    statement = sa.select(tasks.c.task_id).order_by(tasks.c.revision)
+    if ids is not None:
+        statement = statement.where(one_of(tasks.c.task_id, ids))
+    if user_ids is not None:
+        statement = statement.where(one_of(tasks.c.user_id, user_ids))
+    if before is not None:
+        statement = statement.where(tasks.c.started_at < instant(before))
+    if lacking is not None:
+        attributes = sa.func.coalesce(Lines(tasks.c.attributes), "")
+        statement = statement.where(~attributes.contains(lacking, autoescape=True))
+    return [row["task_id"] for row in engine.query(statement, patient=True)]
+
+
+def replays_of(engine: Engine, ids: Collection[str]) -> set[str]:
+    """Replays of replays too."""
+    found: set[str] = set()
+    fresh = set(ids)
+    while fresh:
+        statement = sa.select(tasks.c.task_id).where(one_of(tasks.c.replay_of, fresh))
+        fresh = {row["task_id"] for row in engine.query(statement, patient=True)} - found
+        found |= fresh
+    return found.difference(ids)
+
+
+def removal(engine: Engine, ids: Collection[str]) -> list[Change]:
+    """Of a trace that other tasks share, only the spans of these tasks go."""
+    arrived = sources.related_arrivals(engine, ids)
+    named = {name for arrival in arrived for name in (arrival.stream, arrival.link) if name}
+    statement = sa.select(tasks.c.task_id, tasks.c.trace_ids).where(one_of(tasks.c.task_id, named))
+    gone: set[str] = set(ids)
+    kept: set[str] = set()
+    for row in engine.query(statement, patient=True):
+        (gone if row["task_id"] in ids else kept).update([row["task_id"], *row["trace_ids"]])
+    shared = gone & kept
+    in_batches = one_of(records.c.batch, {arrival.batch for arrival in arrived})
+    own_events = one_of(records.c.stream, ids) & records.c.kind.not_in(_TRACE_KINDS)
+    changes: list[Change] = [
+        Remove(records, in_batches & (one_of(records.c.stream, gone - kept) | own_events)),
+        Remove(
+            arrivals,
+            one_of(arrivals.c.stream, gone - kept)
+            | (one_of(arrivals.c.stream, ids) & ~arrivals.c.is_trace),
+        ),
+        *derived.removals(engine, gone - kept | set(ids)),
+    ]
+    if shared:
+        own_spans = records.c.kind.in_(_TRACE_KINDS) & one_of(records.c.key, _keys(engine, ids))
+        changes += [
+            Remove(records, in_batches & one_of(records.c.stream, shared) & own_spans),
+            _pending_again([arrival for arrival in arrived if arrival.stream in kept]),
+        ]
+    return changes
+
+
+def leftover_removals(engine: Engine, before: datetime) -> Iterator[list[Change]]:
+    """For old records that are part of no task: plain HTTP traces, scores of unknown tasks."""
+    in_use = sa.union(
+        sa.select(tasks.c.task_id), sa.select(steps.c.trace_id).where(steps.c.trace_id.is_not(None))
+    )
+    statement = (
+        sa.select(arrivals.c.stream)
+        .where(arrivals.c.stream.not_in(in_use))
+        .group_by(arrivals.c.stream)
+        .having(sa.func.max(arrivals.c.batch) < int(before.timestamp() * 1e9))
+    )
+    while rows := engine.query(statement.limit(_STREAMS_AT_ONCE), patient=True):
+        streams = {row["stream"] for row in rows}
+        yield [
+            Remove(records, one_of(records.c.stream, streams)),
+            Remove(arrivals, one_of(arrivals.c.stream, streams)),
+            *derived.removals(engine, streams),
+        ]
+
+
+def _keys(engine: Engine, ids: Collection[str]) -> set[str]:
+    statement = sa.select(steps.c.sources).where(one_of(steps.c.task_id, ids))
+    return {key for row in engine.query(statement, patient=True) for key in row["sources"] or ()}
+
+
+def _pending_again(arrived: list[sources.Arrival]) -> Change:
+    newest = {arrival.stream: arrival.batch for arrival in sorted(arrived, key=lambda a: a.batch)}
+    marks = [sources.Batch(batch, 1, 0)._asdict() for batch in set(newest.values())]
+    return Append(pending, to_arrow(pending, marks))
