@@ -16,13 +16,13 @@ from steptrace_analysis.settings import Settings
 from steptrace_app.access.guard import Guard
 from steptrace_app.access.hosts import HostPolicy
 from steptrace_app.access.keyring import Keyring
-from steptrace_app.periodic import repeating
-from steptrace_app.service.remote import is_loopback
 from steptrace_app.api.app import create_api, routes_of
 from steptrace_app.api.otlp_grpc import start_grpc
+from steptrace_app.periodic import repeating
 from steptrace_app.service.address import Address, published
 from steptrace_app.service.connect import server_of
 from steptrace_app.service.local import LocalService
+from steptrace_app.service.remote import is_loopback
 from steptrace_dashboard.app import create_app
 from steptrace_dashboard.host import Host
 from steptrace_store.opening import open_engine
@@ -64,7 +64,9 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(options.host, options.port))
         url = f"http://{_host_port(_reachable(options.host), listener.getsockname()[1])}"
-        service = stack.enter_context(closing(LocalService(open_engine(options.db, settings.server), settings)))
+        service = stack.enter_context(
+            closing(LocalService(open_engine(options.db, settings.server), settings))
+        )
         service.pipeline.start_worker()
         stack.enter_context(_grpc(service, keyring, options))
         stack.enter_context(repeating("retention", service.lifecycle.apply_retention, _HOUR_S))
@@ -81,7 +83,11 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
             routes=routes_of(create_api(service, address.instance)),
             lifespan=lifespan,
         )
-        config = uvicorn.Config(Guard(app, keyring, hosts, service.intake), log_level="warning", timeout_graceful_shutdown=_GRACE_S)
+        config = uvicorn.Config(
+            Guard(app, keyring, hosts, service.intake),
+            log_level="warning",
+            timeout_graceful_shutdown=_GRACE_S,
+        )
         # uvicorn raises the signal again once it has stopped, which would skip closing the store.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: None)

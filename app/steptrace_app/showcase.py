@@ -16,6 +16,7 @@ from rich.progress import Progress
 from steptrace_analysis.service import Selection
 from steptrace_analysis.settings import Settings
 from steptrace_app import server
+from steptrace_app.access.keyring import SCOPES
 from steptrace_app.demo import traffic
 from steptrace_app.service.remote import RemoteService
 from steptrace_app.terminal.console import console, say
@@ -25,8 +26,8 @@ _AGENTS = {name: f"steptrace_app.demo.agent:{name}" for name in ("retrying", "fi
 
 def run_demo(port: int, tasks: int) -> None:
     failures: list[Exception] = []
-    for name in [name for name in os.environ if name.startswith("STEPTRACE_")]:
-        del os.environ[name]  # The user's own tokens, files and redaction are not the demo's.
+    for scope in SCOPES:  # The user's own server's tokens would lock the demo.
+        os.environ.pop(f"STEPTRACE_{scope.upper()}_TOKEN", None)
     with tempfile.TemporaryDirectory(prefix="steptrace-demo-") as folder:
         db = str(Path(folder, "demo.duckdb"))
 

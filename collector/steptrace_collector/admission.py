@@ -29,8 +29,14 @@ class Admission:
             with self._lock:
                 held = self._held.get(key, 0)
                 is_full = self._total + size > MAX_BYTES_IN_FLIGHT
-                if is_full and self._held and max(self._held, key=self._held.__getitem__) is not key:
-                    raise UnavailableError("the collector is busy with other requests; send this again")
+                if (
+                    is_full
+                    and self._held
+                    and max(self._held, key=self._held.__getitem__) is not key
+                ):
+                    raise UnavailableError(
+                        "the collector is busy with other requests; send this again"
+                    )
                 self._held[key] = held + size
                 self._total += size
 

@@ -10,11 +10,12 @@ from steptrace_store.engine import Engine
 from steptrace_store.engines.duck import DuckDB
 from steptrace_store.migrations import migrate, stored_format
 
-
 _DEFAULTS = ServerSettings()
 
 
-def open_engine(location: str, limits: ServerSettings = _DEFAULTS, *, create: bool = True) -> Engine:
+def open_engine(
+    location: str, limits: ServerSettings = _DEFAULTS, *, create: bool = True
+) -> Engine:
     if "://" in location:
         scheme = location.partition("://")[0]
         raise BadInputError(f"--db takes the path of a file, not a {scheme}:// address")
@@ -22,7 +23,9 @@ def open_engine(location: str, limits: ServerSettings = _DEFAULTS, *, create: bo
     if path.is_dir():
         raise BadInputError(f"{path} is a folder; name a file, such as {path / 'steptrace.duckdb'}")
     if path.exists():
-        with closing(DuckDB(path, limits, read_only=True)) as probe:  # Opening to write may change it.
+        with closing(
+            DuckDB(path, limits, read_only=True)
+        ) as probe:  # Opening to write may change it.
             stored_format(probe)
     elif not create:
         raise BadInputError(

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from steptrace.policy.history import idempotency_names
+
 from steptrace.event import Step, has_failed
 from steptrace.hashing import args_hash
 from steptrace_analysis.findings.run import (
@@ -10,7 +12,6 @@ from steptrace_analysis.findings.run import (
     Hit,
     Run,
     call_key,
-    idempotency_names,
     was_held,
 )
 from steptrace_analysis.jsontext import dumps

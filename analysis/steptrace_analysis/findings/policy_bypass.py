@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 from steptrace.event import Step, has_failed
 from steptrace_analysis.calls import is_tool_call
-from steptrace_analysis.findings.run import Hit, Run, call_key, has_answer, is_approved
+from steptrace_analysis.findings.run import (
+    Hit,
+    Run,
+    call_key,
+    enforced_verdict,
+    has_answer,
+    is_approved,
+)
 from steptrace_analysis.formats import one_line
 
 _STOPS = ("deny", "ask_human")
@@ -20,7 +27,7 @@ def find(run: Run) -> Iterator[Hit]:
     denials: dict[str, Step] = {}
     questions: dict[str, Step] = {}
     for step in run.steps:
-        verdict, subject = step.get("policy_result"), _subject(step)
+        verdict, subject = enforced_verdict(step), _subject(step)
         if verdict is not None:
             denials.pop(subject, None)
             questions.pop(subject, None)

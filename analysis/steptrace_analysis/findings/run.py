@@ -1,10 +1,11 @@
 """What every finding reads, what each returns, and the tests that several share."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+from steptrace.policy.notes import SHADOW
 
 from steptrace.event import Step, has_failed
 from steptrace.hashing import args_hash
@@ -13,8 +14,6 @@ from steptrace_analysis.findings.thresholds import Thresholds
 from steptrace_analysis.findings.waste import Spending
 
 CallKey = tuple[str, str]
-
-_IDEMPOTENCY = re.compile(r"idempoten|dedup|^client_?(request_?)?token$", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -71,9 +70,14 @@ def answer(call: Step) -> tuple[Any, ...]:
     )
 
 
+def enforced_verdict(step: Step) -> str | None:
+    """The policy's result, unless it was given in shadow mode."""
+    return None if step.get("attributes", {}).get(SHADOW) else step.get("policy_result")
+
+
 def was_held(call: Step) -> bool:
     """Whether policy stood against the call, and nothing shows that it ran all the same."""
-    verdict = call.get("policy_result")
+    verdict = enforced_verdict(call)
     stopped = verdict == "deny" or (verdict == "ask_human" and not is_approved(call))
     return stopped and (has_failed(call) or not has_answer(call))
 
@@ -89,11 +93,3 @@ _NOT_APPROVED = (
     *("den", "reject", "refus", "declin", "block", "no", "false", "cancel"),
     *("pending", "wait", "time", "expire", "拒绝", "驳回", "待"),
 )
-
-
-def idempotency_names(call: Step) -> list[str]:
-    """The arguments by which the receiver can tell a repeated write from a new one."""
-    arguments = call.get("tool_args")
-    if not isinstance(arguments, dict):
-        return []
-    return [name for name, value in arguments.items() if value and _IDEMPOTENCY.search(name)]

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from steptrace.policy.history import idempotency_names
+
 from steptrace.event import Step, has_failed
 from steptrace_analysis.findings.run import (
     CallKey,
@@ -10,7 +12,6 @@ from steptrace_analysis.findings.run import (
     Run,
     call_key,
     has_answer,
-    idempotency_names,
     was_held,
 )
 from steptrace_analysis.labels import error_text

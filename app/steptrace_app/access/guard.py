@@ -34,7 +34,9 @@ def scope_needed(method: str, path: str) -> str:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, keyring: Keyring, hosts: HostPolicy, intake: IntakeLog) -> None:
+    def __init__(
+        self, app: ASGIApp, keyring: Keyring, hosts: HostPolicy, intake: IntakeLog
+    ) -> None:
         self._app = app
         self._keyring = keyring
         self._hosts = hosts
@@ -65,7 +67,11 @@ class Guard:
         if needed in granted:
             MutableHeaders(scope=scope)[SCOPES_HEADER] = " ".join(sorted(granted))
             return self._app
-        if scope["type"] == "http" and "text/html" in headers.get("accept", "") and needed == "read":
+        if (
+            scope["type"] == "http"
+            and "text/html" in headers.get("accept", "")
+            and needed == "read"
+        ):
             query = scope["query_string"].decode(errors="replace")
             return login_page(quote(path) + (f"?{query}" if query else ""))
         message = f"this needs a token with the {needed} scope, as `Authorization: Bearer TOKEN`"

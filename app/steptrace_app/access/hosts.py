@@ -18,7 +18,7 @@ class HostPolicy:
     def refusal(self, host: str, origin: str | None) -> str | None:
         if not self._knows(_name_of(host)):
             return (
-                f"this server doesn't answer to the name {host[:100]!r}; if it should, add the name "
+                f"this server doesn't answer to the name {host[:100]!r}; if it should, add it "
                 "to server.allowed_hosts in steptrace.toml"
             )
         is_own = origin is None or origin.lower().partition("://")[2] == host.lower()
@@ -30,7 +30,7 @@ class HostPolicy:
         return None
 
     def _knows(self, name: str) -> bool:
-        """An address can't be pointed elsewhere, and nobody can register a container's bare name."""
+        """An address can't be pointed elsewhere, and nobody can register a dotless name."""
         if self._any_name or name in self._own or name in self._allowed:
             return True
         try:

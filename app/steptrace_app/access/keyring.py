@@ -27,7 +27,9 @@ class Keyring:
     def scopes_of(self, token: str) -> frozenset[str]:
         """Digests are compared, all of them, so the time taken gives away not even a length."""
         given = _digest(token)
-        return _granted(s for known, s in self._tokens if hmac.compare_digest(_digest(known), given))
+        return _granted(
+            s for known, s in self._tokens if hmac.compare_digest(_digest(known), given)
+        )
 
     def scopes_of_header(self, authorization: str) -> frozenset[str]:
         scheme, _, token = authorization.strip().partition(" ")

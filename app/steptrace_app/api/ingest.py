@@ -4,9 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from starlette.concurrency import run_in_threadpool
 
-from steptrace_analysis.errors import BadInputError, SteptraceError
+from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.records import Decoded
 from steptrace_analysis.service import Receipt
 from steptrace_app.api.bodies import Json

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
 
 import grpc
-from steptrace_app.access.keyring import Keyring
 
 from steptrace_analysis.errors import SteptraceError, UnavailableError
 from steptrace_analysis.jsontext import clean
+from steptrace_app.access.keyring import Keyring
 from steptrace_app.api.otlp_answers import export_response
 from steptrace_app.service.local import LocalService
 from steptrace_collector.limits import MAX_REQUEST_BYTES

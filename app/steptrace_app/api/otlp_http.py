@@ -6,7 +6,6 @@ from fastapi import APIRouter, Request, Response
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
-from starlette.concurrency import run_in_threadpool
 
 from steptrace_analysis.errors import BadInputError, SteptraceError
 from steptrace_analysis.jsontext import clean, loads
@@ -15,9 +14,7 @@ from steptrace_app.api.bodies import (
     Json,
     UnsupportedError,
     headers_of,
-    read_body,
     status_of,
-    unpack,
 )
 from steptrace_app.api.otlp_answers import export_response
 from steptrace_app.api.receiving import receive
@@ -65,7 +62,10 @@ def _endpoint(service: LocalService, signal: Signal) -> Callable[[Request], Awai
     async def endpoint(request: Request) -> Response:
         try:
             receipt = await receive(
-                service, request, source, lambda body: service.accept(source, _decode(signal, request, body))
+                service,
+                request,
+                source,
+                lambda body: service.accept(source, _decode(signal, request, body)),
             )
         except SteptraceError as error:
             response = refusal_answer(request, status_of(error), str(error))

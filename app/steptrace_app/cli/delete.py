@@ -13,7 +13,9 @@ def delete(
     user: Annotated[str | None, typer.Option(help="The tasks with exactly this user id.")] = None,
     before: Annotated[
         str | None,
-        typer.Option("--before", "--older-than", metavar="TIME", help="Started before: 90d, a date."),
+        typer.Option(
+            "--before", "--older-than", metavar="TIME", help="Started before: 90d, a date."
+        ),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: AsJson = False,

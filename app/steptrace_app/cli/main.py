@@ -9,6 +9,7 @@ from steptrace_analysis.errors import SteptraceError
 from steptrace_app.cli import (
     backup,
     delete,
+    backtest,
     demo,
     diff,
     export,
@@ -39,6 +40,7 @@ app.command("show")(show.show)
 app.command("diff")(diff.diff)
 app.command("stats")(stats.stats)
 app.command("replay")(replay.replay)
+app.command("backtest")(backtest.backtest)
 app.command("export")(export.export)
 app.command("backup")(backup.backup)
 app.command("delete")(delete.delete)

@@ -49,7 +49,10 @@ class Lifecycle:
             if ids:
                 audit.info("deleted %d tasks and %d replays: %r", len(ids), len(replays), ids[:3])
         return Deleted(
-            tasks=len(ids), replays=len(replays), task_ids=ids[:_IDS_SHOWN], dry_run=deletion.dry_run
+            tasks=len(ids),
+            replays=len(replays),
+            task_ids=ids[:_IDS_SHOWN],
+            dry_run=deletion.dry_run,
         )
 
     def apply_retention(self) -> None:
@@ -83,7 +86,9 @@ class Lifecycle:
 
     def _expire_payloads(self, ids: set[str]) -> None:
         with self._pipeline.editing() as appender:
-            records = sources.read_records(self._engine, sources.related_arrivals(self._engine, ids))
+            records = sources.read_records(
+                self._engine, sources.related_arrivals(self._engine, ids)
+            )
             kept = [
                 record
                 for group in linked_groups(records)

@@ -1,13 +1,10 @@
 """The service on a database that this process has open."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from contextlib import suppress
 from pathlib import Path
-from steptrace_app.service.files import new_private_file
-from steptrace_app.service.lifecycle import Lifecycle
-from steptrace_collector.admission import Admission
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -35,7 +32,10 @@ from steptrace_analysis.service import (
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.summary import task_input, task_output
 from steptrace_analysis.task import Task
+from steptrace_app.service.files import new_private_file
+from steptrace_app.service.lifecycle import Lifecycle
 from steptrace_app.service.payloads import Payloads
+from steptrace_collector.admission import Admission
 from steptrace_collector.events.decode import decode_scores, decode_steps
 from steptrace_collector.events.notation import Notation
 from steptrace_collector.intake import IntakeLog

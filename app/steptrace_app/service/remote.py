@@ -3,11 +3,10 @@
 import ipaddress
 import os
 import time
-from pathlib import Path
-from steptrace_app.service.files import new_private_file
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, cast
 from urllib.parse import urlsplit
 
@@ -38,6 +37,7 @@ from steptrace_analysis.service import (
     ToolFigures,
 )
 from steptrace_analysis.task import Task
+from steptrace_app.service.files import new_private_file
 from steptrace_collector.files.archive import record_from_json, record_to_json
 
 _ERRORS: dict[int, type[SteptraceError]] = {

@@ -136,8 +136,8 @@ class DuckDB:
             yield
         except duckdb.InterruptException as error:
             raise UnavailableError(
-                f"the query was cut off after {self._limits.query_timeout_s:g} s; narrow the period "
-                "or the search, or raise server.query_timeout_s"
+                f"the query was cut off after {self._limits.query_timeout_s:g} s; narrow the "
+                "period or the search, or raise server.query_timeout_s"
             ) from error
         except duckdb.Error as error:
             is_fatal = isinstance(error, duckdb.FatalException) or "invalidated" in str(error)

@@ -24,7 +24,9 @@ def loaded(tmp_path_factory):
         yield server.service
 
 
-def test_requests_in_arrival_order_give_the_same_tasks_as_shuffled_and_repeated_records(loaded, service):
+def test_requests_in_arrival_order_give_the_same_tasks_as_shuffled_and_repeated_records(
+    loaded, service
+):
     rng = random.Random(3)
     records = [record for run in corpus.RUNS for record in corpus.records(run)]
     records += rng.sample(records, 100)
