@@ -4,7 +4,6 @@ import re
 from typing import Any, NamedTuple
 
 from steptrace.returned import failure_in
-
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.settings import ToolSettings

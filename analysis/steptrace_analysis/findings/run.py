@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from steptrace.policy.notes import SHADOW
-
 from steptrace.event import Step, has_failed
 from steptrace.hashing import args_hash
+from steptrace.policy.notes import SHADOW
 from steptrace_analysis.calls import is_tool_call
 from steptrace_analysis.findings.thresholds import Thresholds
 from steptrace_analysis.findings.waste import Spending

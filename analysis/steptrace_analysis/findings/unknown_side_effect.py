@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from steptrace.policy.history import idempotency_names
-
 from steptrace.event import Step, has_failed
+from steptrace.policy.history import idempotency_names
 from steptrace_analysis.findings.run import (
     CallKey,
     Hit,

@@ -7,9 +7,9 @@ import typer
 
 from steptrace_analysis.errors import SteptraceError
 from steptrace_app.cli import (
+    backtest,
     backup,
     delete,
-    backtest,
     demo,
     diff,
     export,

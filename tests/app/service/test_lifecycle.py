@@ -1,0 +1,151 @@
+import stat
+import threading
+from contextlib import closing
+
+import duckdb
+import pytest
+
+from steptrace.times import now_iso
+from steptrace_analysis.errors import BadInputError, NotFoundError
+from steptrace_analysis.service import Deletion, Selection
+from steptrace_analysis.settings import Settings
+from steptrace_app.service.connect import connect
+from steptrace_app.service.local import LocalService
+from steptrace_replay import check_replayable
+from steptrace_store.opening import open_engine
+from tests.collector.otlp import corpus
+from tests.servers import run
+from tests.spans import AGENT, CHAT, records, span, span_id, trace_id
+
+OLD = "2020-01-01T00:00:00Z"
+
+
+def ids(service):
+    return {task["task_id"] for task in service.find_tasks(Selection("origin:*"))["tasks"]}
+
+
+def all_text(service, tmp_path):
+    """Every row of every table."""
+    service.status()
+    service.backup(path := tmp_path / "copy.duckdb")
+    with closing(duckdb.connect(path)) as copy:
+        tables = [name for (name,) in copy.execute("SHOW TABLES").fetchall()]
+        return repr([copy.execute(f"FROM {table}").fetchall() for table in tables])
+
+
+@pytest.fixture
+def filled(service):
+    service.add_steps(
+        [
+            {"task_id": "hers", "user_id": "ann", "tool_name": "t", "trace_id": trace_id(1)},
+            {"task_id": "hers-again", "replay_of": "hers", "origin": "replay"},
+            {"task_id": "hers-again-2", "replay_of": "hers-again", "origin": "replay"},
+            {"task_id": "other", "user_id": "Ann", "ts": OLD},
+        ]
+    )
+    service.add_records(records(span(1, 1, {**CHAT, "note": "hers too"})))
+    service.add_scores([{"task_id": "hers", "name": "tone", "value": 1, "comment": "hers"}])
+    return service
+
+
+@pytest.mark.parametrize("deletion", [{"user_id": "ann"}, {"task_ids": (trace_id(1),)}])
+def test_nothing_is_left_of_a_deleted_task(filled, tmp_path, deletion):
+    assert filled.delete(Deletion(**deletion, dry_run=True))["replays"] == 2
+    assert len(ids(filled)) == 4
+    assert filled.delete(Deletion(**deletion))["task_ids"] == ["hers"]
+    filled.rebuild()
+    assert ids(filled) == {"other"}
+    left = all_text(filled, tmp_path)
+    assert ("other" in left, "hers" in left, trace_id(1) in left) == (True, False, False)
+
+
+def test_all_conditions_must_hold_and_one_is_needed(filled):
+    assert filled.delete(Deletion(user_id="ann", before="365d"))["tasks"] == 0
+    assert filled.delete(Deletion(user_id="", before="365d"))["tasks"] == 0
+    assert filled.delete(Deletion(before="365d"))["task_ids"] == ["other"]
+    with pytest.raises(BadInputError, match="say what to delete"):
+        filled.delete(Deletion())
+    with pytest.raises(NotFoundError, match="'her'"):
+        filled.delete(Deletion(("her",)))
+
+
+def test_a_task_leaves_a_shared_trace_to_the_others(service, tmp_path):
+    spans = [span(1, 1)]
+    for number, name in ((2, "hers"), (4, "kept"), (6, "kept-too")):
+        spans.append(span(1, number, {**AGENT, "task.id": name}, parent=1))
+        spans.append(span(1, number + 1, {**CHAT, "note": name}, parent=number))
+    service.add_records(records(*spans))
+    kept = service.get_task("kept")
+    service.delete(Deletion(("hers",)))
+    assert ids(service) == {"kept", "kept-too"}
+    assert service.get_task("kept") == kept
+    left = all_text(service, tmp_path)
+    assert ("hers" in left, span_id(3) in left) == (False, False)
+
+
+def test_retention_is_off_by_default_and_deletes_by_age(filled, tmp_path):
+    filled.lifecycle.apply_retention()
+    assert "other" in ids(filled)
+    engine = open_engine(str(tmp_path / "kept.duckdb"))
+    with closing(LocalService(engine, Settings(retention={"days": 1e-9}))) as service:
+        service.add_steps([{"task_id": "old", "ts": OLD}, {"task_id": "new", "ts": "2099-01-01"}])
+        service.add_records(records(span(5, 1, {"http.route": "/no-agent-here"})))
+        service.lifecycle.apply_retention()
+        assert [record.stream for record in service.export(Selection())] == ["new"]
+
+
+def test_expired_payloads_leave_every_figure_as_it_was(tmp_path):
+    settings = Settings(retention={"payload_days": 1e-9})
+    with closing(LocalService(open_engine(str(tmp_path / "a.duckdb")), settings)) as service:
+        sent = [r for run in corpus.RUNS if "/storm" in run for r in corpus.records(run)]
+        service.add_records(sent)
+        service.add_steps([{"task_id": "new", "ts": "2099-01-01", "tool_result": "kept"}])
+        service.add_steps([{"task_id": "sdk", "ts": now_iso(), "kind": "task", "input": "晚到了"}])
+        before = service.stats(Selection(), group_by="model")
+        service.lifecycle.apply_retention()
+        service.rebuild()
+        assert service.stats(Selection(), group_by="model") == before
+        assert service.stats(Selection("finding:retry_storm"))["tasks"] == before["tasks"] - 2
+        left = all_text(service, tmp_path)
+        assert ("晚到了" in left, "A-1001" in left, "kept" in left) == (False, False, True)
+        assert not check_replayable(service.get_task("sdk"))["replayable"]
+        service.add_records(sent)
+        assert service.stats(Selection(), group_by="model") == before
+
+
+def test_a_backup_taken_under_ingest_restores(server, tmp_path):
+    acknowledged, stop = [], threading.Event()
+
+    def send():
+        while not stop.is_set() and len(acknowledged) < 500:
+            pair = [{"task_id": "backed-up", "seq": 2 * len(acknowledged) + n} for n in (0, 1)]
+            acknowledged.append(server.service.add_steps(pair))
+
+    server.service.add_steps([{"task_id": "backed-up", "kind": "task", "input": "开始"}])
+    sender = threading.Thread(target=send)
+    sender.start()
+    try:
+        result = run("backup", path := tmp_path / "it's 备份.duckdb", "--db", server.db)
+    finally:
+        stop.set()
+        sender.join()
+    assert result.returncode == 0, result.stderr
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    with connect(str(path)) as restored:
+        task = restored.get_task("backed-up")
+        assert task["input"] == "开始"
+        assert task["step_count"] > 0 == task["step_count"] % 2
+        assert restored.get_outline("backed-up")["step_count"] == task["step_count"]
+    with pytest.raises(BadInputError, match="exists already"):
+        server.service.backup(path)
+
+
+def test_a_deletion_through_the_server_is_logged(server):
+    server.service.add_steps([{"task_id": "to-delete"}])
+    misspelt = server.http.post("/v1/delete", json={"user": "ann", "before": "2099-01-01"})
+    assert misspelt.status_code == 400
+    assert (
+        "Would delete 1 task" in run("delete", "to-delete", "--dry-run", "--db", server.db).stdout
+    )
+    assert server.service.delete(Deletion(("to-delete",)))["tasks"] == 1
+    assert "deleted 1 tasks and 0 replays: ['to-delete']" in server.log.read_text()
