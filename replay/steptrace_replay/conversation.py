@@ -85,5 +85,5 @@ class Conversation:
             turn = next((step for step in later if step.get("kind") == "model"), None)
             for message in reversed((self._shown(turn) if turn else None) or []):
                 if message.get("tool_call_id") == call["tool_call_id"]:
-                    return message.get("content", "")
+                    return str(message.get("content", ""))
         return as_text(call["tool_result"])
