@@ -45,6 +45,16 @@ class Rates:
         return round(microdollars / 1e6 + self.per_request_usd, 12)
 
 
+def cache_savings(step: Step, custom: Sequence[Price]) -> float | None:
+    """What cache reads saved at list prices, less what cache writes cost extra."""
+    cached, written = step.get("cached_input_tokens", 0), step.get("cache_write_tokens", 0)
+    rates = rates_for(step, custom) if cached or written else None
+    if rates is None:
+        return None
+    saved = cached * (rates.input - rates.cached_input)
+    return (saved - written * (rates.cache_write - rates.input)) / 1e6
+
+
 def list_cost(step: Step, custom: Sequence[Price]) -> float | None:
     """The price of a call's tokens at the time of the call, if both are known."""
     rates = rates_for(step, custom) if has_usage(step) else None
@@ -52,23 +62,25 @@ def list_cost(step: Step, custom: Sequence[Price]) -> float | None:
 
 
 def rates_for(step: Step, custom: Sequence[Price]) -> Rates | None:
-    """Custom prices come first, and also match the requested name, which is often an alias.
+    names = [name for name in (step.get("model"), step.get("request_model")) if name]
+    tiers = tiers_for(names, step.get("provider", ""), from_iso(step["started_at"]), custom)
+    return next((rates for above, rates in tiers if step.get("input_tokens", 0) > above), None)
 
-    The built-in list is asked only about the model that answered, when that is known.
+
+def tiers_for(
+    names: Sequence[str], provider: str, when: datetime, custom: Sequence[Price]
+) -> list[tuple[int, Rates]]:
+    """Rates with the input size above which they hold, highest first; none for an unknown model.
+
+    Custom prices come first, and match any of the names, since a requested one is often an alias.
+    The built-in list is asked only about the first, the model that answered.
     """
-    when = from_iso(step["started_at"])
-    provider = step.get("provider", "").lower()
-    names = [name.lower() for name in (step.get("model"), step.get("request_model")) if name]
+    provider = provider.lower()
     for name in names if custom else ():
-        if rates := _custom_rates(name, provider, when, custom):
-            return rates
-    model = _listed_model(names[0], provider) if names else None
-    if model is None:
-        return None
-    for above, rates in _tiers_of(model.get_prices(when)):
-        if step.get("input_tokens", 0) > above:
-            return rates
-    return None
+        if rates := _custom_rates(name.lower(), provider, when, custom):
+            return [(-1, rates)]
+    model = _listed_model(names[0].lower(), provider) if names else None
+    return _tiers_of(model.get_prices(when)) if model else []
 
 
 def _custom_rates(
@@ -120,7 +132,6 @@ _tiers: dict[int, tuple[ModelPrice, list[tuple[int, Rates]]]] = {}
 
 
 def _tiers_of(price: ModelPrice) -> list[tuple[int, Rates]]:
-    """Rates with the input size above which they hold, highest first; none without token rates."""
     if id(price) not in _tiers:
         tiered = [rate for rate in vars(price).values() if isinstance(rate, TieredPrices)]
         starts = {-1} | {tier.start for rate in tiered for tier in rate.tiers}

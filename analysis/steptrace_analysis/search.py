@@ -22,10 +22,12 @@ TEXT_FIELDS = (
     *("user", "conversation", "case", "origin", "replay_of", "basis"),
     *("tool", "failed_tool", "error", "error_code", "hash", "model", "provider"),
     *("policy", "policy_version", "approval", "state", "candidate", "choice"),
+    *("first_model", "first_agent", "first_policy_version", "first_finding"),
+    *("last_failed_tool", "last_error", "path", "scored"),
 )
 NUMBER_FIELDS = ("cost", "steps", "tokens", "latency", "failures", "risk", "unpriced")
-TRUTH_FIELDS = ("success", "verdict")
-TIME_FIELDS = ("since", "until")
+TRUTH_FIELDS = ("success", "verdict", "asked_approval")
+TIME_FIELDS = ("since", "until", "active_since")
 FIELDS = TEXT_FIELDS + NUMBER_FIELDS + TRUTH_FIELDS + TIME_FIELDS
 
 _ALIASES = {

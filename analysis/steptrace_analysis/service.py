@@ -8,14 +8,17 @@ from typing import Any, Literal, NotRequired, Protocol
 from typing_extensions import TypedDict
 
 from steptrace.event import Step
+from steptrace_analysis.alerts.shapes import Alert
+from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.periods import Period as Period
 from steptrace_analysis.records import Record, Rejection
+from steptrace_analysis.review.shapes import Changes, Contrast, Review
 from steptrace_analysis.task import Counters, Task, TaskSummary
 
 STEPS_PER_PAGE = 1000
 """How many steps the API returns with a task, unless it is asked for another number."""
 
 Sort = Literal["newest", "oldest", "cost", "steps", "latency", "failures"]
-Period = Literal["hour", "day", "week", "month"]
 GroupBy = Literal[
     Period,
     "outcome",
@@ -91,6 +94,9 @@ class Figures(Counters):
     steps: int
     mean_steps: float | None
     tool_failure_rate: float | None
+    cost_per_task: float | None
+    cost_per_success: float | None
+    """Both are over the tasks whose whole cost is known."""
     untimed_tasks: int
     """The tasks without times, which are dated by when they were received."""
     first_started_at: str | None
@@ -211,6 +217,24 @@ class Service(Protocol):
 
     def tool_stats(self, selection: Selection, *, bucket: Period = "day") -> list[ToolFigures]:
         """The tools that the selected tasks called, the busiest first."""
+
+    def review(self, selection: Selection, contrast: Contrast) -> Review:
+        """A period, by default the last seven days, against the one before; see ``Contrast``."""
+
+    def changes(self, selection: Selection, contrast: Contrast) -> Changes:
+        """The same without its tables."""
+
+    def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
+        """Ended tasks without a verdict, in an order that is random but fixed."""
+
+    def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
+        """Here the period selects calls, whenever their tasks started."""
+
+    def spend_rows(self, selection: Selection) -> list[SpendRow]:
+        """Spend by day and by every dimension, replays and test runs included."""
+
+    def alerts(self, *, limit: int = 50) -> list[Alert]:
+        """The open ones, and then the past ones, newest first."""
 
     def export(self, selection: Selection) -> Iterator[Record]:
         """The source records of the selected tasks; with no selection, all that are stored."""

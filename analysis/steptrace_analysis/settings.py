@@ -4,8 +4,9 @@ import re
 from datetime import date
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, NonNegativeFloat, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
+from steptrace_analysis.alerts.rules import AlertSettings
 from steptrace_analysis.findings.thresholds import Thresholds
 from steptrace_analysis.operations import Retention, ServerSettings, Tokens
 from steptrace_analysis.section import Section
@@ -65,6 +66,10 @@ class Settings(Section):
     """Who may send, read and administer."""
     retention: Retention = Field(default_factory=Retention)
     """How long data is kept."""
+    monthly_budget_usd: PositiveFloat | None = None
+    """What a calendar month may cost."""
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
+    """Alert rules, and where their messages go."""
 
     @field_validator("timezone")
     @classmethod

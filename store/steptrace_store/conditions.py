@@ -3,7 +3,7 @@
 import json
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any
 
@@ -38,6 +38,14 @@ _TASK_TEXTS: dict[str, Column] = {
     "case": tasks.c.case_id,
     "origin": tasks.c.origin,
     "replay_of": tasks.c.replay_of,
+    "tool": tasks.c.tools,
+    "path": tasks.c.path,
+    "first_model": tasks.c.model,
+    "first_agent": tasks.c.agent_id,
+    "first_policy_version": tasks.c.policy_version,
+    "first_finding": tasks.c.first_finding,
+    "last_failed_tool": tasks.c.error_tool,
+    "last_error": tasks.c.error_code,
 }
 _TASK_NUMBERS: dict[str, Column] = {
     "cost": tasks.c.cost_usd,
@@ -51,7 +59,6 @@ _TASK_NUMBERS: dict[str, Column] = {
 }
 _STEP_TEXTS: dict[str, tuple[Column, ...]] = {
     "agent": (steps.c.agent_id,),
-    "tool": (sa.case((steps.c.is_tool_call, steps.c.tool_name)),),
     "failed_tool": (sa.case((steps.c.is_tool_call & steps.c.failed, steps.c.tool_name)),),
     "error": (steps.c.error_code, steps.c.error_type, steps.c.error_message),
     "error_code": (sa.func.coalesce(steps.c.error_code, steps.c.error_type),),
@@ -83,6 +90,11 @@ def selected(search: Search) -> Condition:
     return sa.and_(*conditions)
 
 
+def matching(terms: Iterable[Term], now: datetime) -> Condition:
+    """These terms alone, whatever the task's origin."""
+    return sa.and_(sa.true(), *(_term(term, now) for term in terms))
+
+
 def _term(term: Term, now: datetime) -> Condition:
     condition = sa.or_(*(_value(term, value, now) for value in term.values))
     # An unknown cost is not above one dollar, so `-cost>1` includes it.
@@ -98,6 +110,10 @@ def _value(term: Term, value: Any, now: datetime) -> Condition:
             return tasks.c.started_at >= instant(value)
         case "until":
             return tasks.c.started_at < instant(value)
+        case "active_since":
+            return tasks.c.last_event_at >= instant(value)
+        case "asked_approval":
+            return tasks.c.asked_approval.is_not_distinct_from(value)
         case "success":
             return current("success", now).is_not_distinct_from(value)
         case "verdict":
@@ -121,6 +137,9 @@ def _text_field(term: Term, value: str, now: datetime) -> Condition:
             return _whole(current("success_basis", now), pattern)
         case "attr":
             return _whole(Lines(tasks.c.attributes), f"{_escape(term.key)}={pattern}")
+        case "scored":
+            named = _whole(scores.c.name, pattern)
+            return tasks.c.task_id.in_(sa.select(scores.c.task_id).where(named))
         case "id" if term.literal:
             return tasks.c.task_id == value
         case name if name in _TASK_TEXTS:
@@ -165,6 +184,7 @@ def _some_score(term: Term, value: str | float) -> Condition:
 
 def _whole(column: Column, pattern: str) -> Condition:
     """Some line of the text is the pattern, in any letter case."""
+    pattern = ".+" if pattern == ".*" else pattern  # An empty line is no value.
     return (column != "") & column.regexp_match(f"(?im)^(?:{pattern})$")
 
 

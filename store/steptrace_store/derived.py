@@ -8,6 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from steptrace_analysis.service import Problem
+from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Task
 from steptrace_store import tables
 from steptrace_store.arrow import to_arrow
@@ -34,14 +35,14 @@ class Assembled:
     set_aside: list[SetAside] = field(default_factory=list)
 
 
-def replacements(engine: Engine, groups: Sequence[Assembled]) -> list[Change]:
+def replacements(engine: Engine, groups: Sequence[Assembled], settings: Settings) -> list[Change]:
     """The changes that put these tasks in place of whatever their ids stood for."""
     ids = {name for group in groups for name in group.ids}
     rows: defaultdict[sa.Table, list[Row]] = defaultdict(list)
     for group in groups:
         rows[tables.problems] += [problem._asdict() for problem in group.set_aside]
         for task in group.tasks:
-            for table, new in rows_of(task, group.revision):
+            for table, new in rows_of(task, group.revision, settings):
                 rows[table] += new
     return [
         *removals(engine, ids),

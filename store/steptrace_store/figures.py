@@ -14,6 +14,8 @@ from steptrace_store.engine import Engine
 from steptrace_store.functions import Lines, PeriodStart, count_if, total
 from steptrace_store.tables import steps, tasks
 
+IS_PRICED = tasks.c.cost_usd.is_not(None) & (tasks.c.unpriced_calls == 0)
+"""The task's whole cost is known. Others are left out of costs per task, not counted as cheap."""
 _COUNTS = ("model_calls", "tool_calls", "tool_failures", "unpriced_calls", "calls_without_usage")
 
 
@@ -72,6 +74,9 @@ def _measures(search: Search) -> list[Column]:
         "steps": sa.func.coalesce(total(tasks.c.step_count), 0),
         **{name: total(tasks.c[name]) for name in Counters.__annotations__},
         **{name: sa.func.coalesce(total(tasks.c[name]), 0) for name in _COUNTS},
+        "priced_usd": total(sa.case((IS_PRICED, tasks.c.cost_usd))),
+        "priced_tasks": count_if(IS_PRICED),
+        "priced_successes": count_if(IS_PRICED & success),
         "untimed_tasks": count_if(~tasks.c.timed),
         "first_started_at": sa.func.min(tasks.c.started_at),
         "last_started_at": sa.func.max(tasks.c.started_at),
@@ -80,8 +85,17 @@ def _measures(search: Search) -> list[Column]:
 
 
 def _with_rates(row: dict[str, Any]) -> dict[str, Any]:
+    priced_usd = row.pop("priced_usd")
+    costs = {
+        f"cost_per_{name}": round(priced_usd / divisor, 9) if divisor else None
+        for name, divisor in (
+            ("task", row.pop("priced_tasks")),
+            ("success", row.pop("priced_successes")),
+        )
+    }
     return {
         **row,
+        **costs,
         # The last digits of a parallel sum depend on the order of the rows.
         "cost_usd": None if row["cost_usd"] is None else round(row["cost_usd"], 9),
         "success_rate": _ratio(row["succeeded"], row["rated"]),

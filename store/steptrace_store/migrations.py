@@ -17,10 +17,15 @@ from steptrace_store.engine import Append, Change, Create, Drop, Engine
 
 
 def m001_source_tables() -> list[Change]:
-    return [Create(table) for table in tables.SOURCE_TABLES]
+    first = (tables.migrations, tables.meta, tables.records, tables.arrivals, tables.pending)
+    return [Create(table) for table in first]
 
 
-MIGRATIONS: list[Callable[[], list[Change]]] = [m001_source_tables]
+def m002_alerts() -> list[Change]:
+    return [Create(tables.alerts)]
+
+
+MIGRATIONS: list[Callable[[], list[Change]]] = [m001_source_tables, m002_alerts]
 
 
 def stored_format(engine: Engine) -> int:

@@ -76,6 +76,7 @@ def removal(engine: Engine, ids: Collection[str]) -> list[Change]:
         own_spans = records.c.kind.in_(_TRACE_KINDS) & one_of(records.c.key, _keys(engine, ids))
         changes += [
             Remove(records, in_batches & one_of(records.c.stream, shared) & own_spans),
+            Remove(arrivals, arrivals.c.is_trace & one_of(arrivals.c.link, ids)),
             _pending_again([arrival for arrival in arrived if arrival.stream in kept]),
         ]
     return changes

@@ -1,6 +1,8 @@
 """A task as rows of the derived tables. Rows are narrow: payloads stay in the source records."""
 
+import hashlib
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any, cast
 
 import sqlalchemy as sa
@@ -8,8 +10,11 @@ import sqlalchemy as sa
 from steptrace.event import Step, has_failed
 from steptrace_analysis.build import fall_silent
 from steptrace_analysis.calls import is_counted, is_model_call, is_tool_call
+from steptrace_analysis.findings.detect import wasted_by_step
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsontext import as_text, dumps, loads
+from steptrace_analysis.pricing import cache_savings
+from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Score, Task
 from steptrace_store import tables
 
@@ -25,7 +30,7 @@ STEP_FIELDS = tuple(c.name for c in tables.steps.c if c.name in Step.__annotatio
 SILENT_FIELDS = ("outcome", "success", "success_basis")
 
 
-def rows_of(task: Task, revision: int) -> Iterator[tuple[sa.Table, list[Row]]]:
+def rows_of(task: Task, revision: int, settings: Settings) -> Iterator[tuple[sa.Table, list[Row]]]:
     identity = {"task_id": task["task_id"], "revision": revision}
     silent = task.copy()
     fall_silent(silent)
@@ -34,10 +39,13 @@ def rows_of(task: Task, revision: int) -> Iterator[tuple[sa.Table, list[Row]]]:
         **identity,
         **{f"silent_{name}": cast("Row", silent)[name] for name in SILENT_FIELDS},
         "attributes": sorted({a for s in task["steps"] for a in _pairs(s.get("attributes", {}))}),
+        **_review_columns(task),
     }
     yield tables.tasks, [own]
     shared = {**identity, "task_origin": task["origin"]}
-    yield tables.steps, [_step_row(step, n, shared) for n, step in enumerate(task["steps"])]
+    step_rows = [_step_row(step, n, shared) for n, step in enumerate(task["steps"])]
+    _add_spend_columns(step_rows, task, settings)
+    yield tables.steps, step_rows
     yield (
         tables.findings,
         [{**f, **identity, "position": n} for n, f in enumerate(task["findings"])],
@@ -52,6 +60,41 @@ def step_from_row(row: Row) -> Step:
 def score_from_row(row: Row) -> Score:
     known = {k: v for k, v in row.items() if v is not None and k in Score.__annotations__}
     return cast("Score", known | {"value": loads(row["value"])})
+
+
+def _review_columns(task: Task) -> Row:
+    steps = task["steps"]
+    tools = {step.get("tool_name") for step in steps if is_tool_call(step)}
+    policy = {step.get("policy_result") for step in steps}
+    asked = any(step["kind"] == "approval" or "approval_result" in step for step in steps)
+    digest = hashlib.blake2b(task["task_id"].encode(errors="replace"), digest_size=7).digest()
+    return {
+        "tools": "\n".join(["", *sorted(filter(None, tools)), ""]),
+        "path": _path(task["tool_path"]),
+        "first_finding": next(iter(task["finding_types"]), None),
+        "asked_approval": asked or "ask_human" in policy or task["outcome"] == "awaiting_approval",
+        "denied": "deny" in policy,
+        "sample_key": int.from_bytes(digest),
+    }
+
+
+def _path(tool_path: list[str]) -> str:
+    """``look_up → pay+``, where ``+`` stands for two or more calls in a row."""
+    runs = ((name or "?") + "+" * (len(list(calls)) > 1) for name, calls in groupby(tool_path))
+    return one_line(" → ".join(runs), SHORT_TEXT_CHARS)
+
+
+def _add_spend_columns(rows: list[Row], task: Task, settings: Settings) -> None:
+    steps = task["steps"]
+    wasted = wasted_by_step(steps, task["outcome"], settings.findings) if task["findings"] else {}
+    agents = {step["step_id"]: step["agent_id"] for step in steps if "agent_id" in step}
+    for row, step in zip(rows, steps, strict=True):
+        agent = step.get("agent_id") or agents.get(step.get("parent_id", "")) or task["agent_id"]
+        if agent:
+            row["acting_agent"] = agents[step["step_id"]] = agent
+        row["wasted_cost_usd"] = wasted.get(step["step_id"])
+        if row["is_model_call"] and not step.get("replayed"):
+            row["cache_savings_usd"] = cache_savings(step, settings.prices)
 
 
 def _step_row(step: Step, position: int, shared: Row) -> Row:

@@ -75,6 +75,17 @@ class Pending(Row, table=True):
     size_bytes: int = _big()
 
 
+class Alerts(Row, table=True):
+    """Each time that a rule fired, with what is still to be delivered about it."""
+
+    alert_id: str = Field(primary_key=True)
+    fired_at: datetime = _time()
+    is_open: bool
+    """It is firing, or a message about it is waiting."""
+    body: str
+    """An ``Alert`` as JSON."""
+
+
 # Derived tables are disposable: when their declarations change they are dropped and rebuilt.
 
 
@@ -137,6 +148,15 @@ class Tasks(Derived, Usage, table=True):
     notes: list[str] = _texts()
     attributes: list[str] = _texts()
     """Each distinct ``key=value`` among the steps' short attributes, for search."""
+    tools: str
+    """The distinct tools called, each between two line breaks."""
+    path: str
+    """``tool_path`` as one short text, with repeats folded."""
+    first_finding: str | None
+    asked_approval: bool
+    denied: bool
+    sample_key: int = _big()
+    """A hash of the id: an order that is random, and the same every time."""
 
 
 class Steps(Derived, Usage, table=True):
@@ -186,6 +206,11 @@ class Steps(Derived, Usage, table=True):
     is_model_call: bool
     is_tool_call: bool
     failed: bool
+    acting_agent: str | None
+    """The step's own agent, or else that of the nearest step above it, or else the task's."""
+    wasted_cost_usd: float | None = _double()
+    """The part of ``cost_usd`` that findings call waste."""
+    cache_savings_usd: float | None = _double()
 
 
 class Findings(Derived, table=True):
@@ -224,9 +249,10 @@ def _table(model: type[Row]) -> sa.Table:
 
 migrations, meta = _table(Migrations), _table(Meta)
 records, arrivals, pending = _table(Records), _table(Arrivals), _table(Pending)
+alerts = _table(Alerts)
 tasks, steps = _table(Tasks), _table(Steps)
 findings, scores, problems = _table(Findings), _table(Scores), _table(Problems)
 
-SOURCE_TABLES = (migrations, meta, records, arrivals, pending)
+SOURCE_TABLES = (migrations, meta, records, arrivals, pending, alerts)
 PER_TASK_TABLES = (tasks, steps, findings, scores)
 DERIVED_TABLES = (*PER_TASK_TABLES, problems)

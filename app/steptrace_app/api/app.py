@@ -13,6 +13,7 @@ from steptrace_app.api.health import health_routes
 from steptrace_app.api.ingest import ingest_routes
 from steptrace_app.api.otlp_http import otlp_routes
 from steptrace_app.api.reading import figure_routes, task_routes
+from steptrace_app.api.reports import report_routes
 from steptrace_app.api.upkeep import upkeep_routes
 from steptrace_app.service.local import LocalService
 
@@ -32,6 +33,7 @@ def create_api(service: LocalService, instance: str) -> FastAPI:
         task_routes(service),
         figure_routes(service),
         upkeep_routes(service),
+        report_routes(service),
         health_routes(service, instance),
     ):
         api.include_router(router)

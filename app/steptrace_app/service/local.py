@@ -10,10 +10,13 @@ from zoneinfo import ZoneInfo
 
 from steptrace.event import Step
 from steptrace.times import now_iso
+from steptrace_analysis.alerts.shapes import Alert
 from steptrace_analysis.build import as_of
+from steptrace_analysis.cost.shapes import Cost, SpendRow
 from steptrace_analysis.errors import NotFoundError, UnavailableError
 from steptrace_analysis.jsontext import clean
 from steptrace_analysis.records import Decoded, Record
+from steptrace_analysis.review.shapes import Changes, Contrast, Review
 from steptrace_analysis.search import Search, Term, parse_selection
 from steptrace_analysis.service import (
     Deleted,
@@ -31,10 +34,13 @@ from steptrace_analysis.service import (
 )
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.summary import task_input, task_output
-from steptrace_analysis.task import Task
+from steptrace_analysis.task import Task, TaskSummary
+from steptrace_app.alerts.watcher import Watcher
+from steptrace_app.service import costing, reviewing
 from steptrace_app.service.files import new_private_file
 from steptrace_app.service.lifecycle import Lifecycle
 from steptrace_app.service.payloads import Payloads
+from steptrace_app.service.sides import Sides, sides_of
 from steptrace_collector.admission import Admission
 from steptrace_collector.events.decode import decode_scores, decode_steps
 from steptrace_collector.events.notation import Notation
@@ -43,8 +49,9 @@ from steptrace_collector.linking import linked_groups
 from steptrace_collector.pipeline import rebuilding
 from steptrace_collector.pipeline.deriving import assemble_safely
 from steptrace_collector.pipeline.pipeline import Pipeline
-from steptrace_store import derived, exporting, figures, listing, outlines, sources
+from steptrace_store import alerts, derived, exporting, figures, listing, outlines, sources
 from steptrace_store.engine import Engine
+from steptrace_store.review import breakdowns
 
 T = TypeVar("T")
 
@@ -136,6 +143,29 @@ class LocalService:
     def tool_stats(self, selection: Selection, *, bucket: Period = "day") -> list[ToolFigures]:
         return figures.tool_stats(self._engine, self._search(selection), bucket)
 
+    def review(self, selection: Selection, contrast: Contrast) -> Review:
+        return reviewing.review(self._sides(selection, contrast))
+
+    def changes(self, selection: Selection, contrast: Contrast) -> Changes:
+        return reviewing.changes(self._sides(selection, contrast))
+
+    def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
+        return breakdowns.sample(self._engine, self._search(selection), limit)
+
+    def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
+        self.pipeline.settle()
+        return costing.cost(self._engine, self.settings, selection, price_as, _now())
+
+    def spend_rows(self, selection: Selection) -> list[SpendRow]:
+        self.pipeline.settle()
+        return costing.spend_rows(self._engine, self.settings, selection, _now())
+
+    def alerts(self, *, limit: int = 50) -> list[Alert]:
+        return alerts.latest(self._engine, limit)
+
+    def alert_watcher(self, url: str) -> Watcher:
+        return Watcher(self._engine, self.settings, url, self.pipeline.settle)
+
     def export(self, selection: Selection) -> Iterator[Record]:
         if selection == Selection():
             return exporting.all_records(self._engine)
@@ -177,6 +207,10 @@ class LocalService:
             search.terms.append(Term("id", tuple(ids), literal=True))
             return search
         return parse_selection(selection, self.settings.timezone, _now())
+
+    def _sides(self, selection: Selection, contrast: Contrast) -> Sides:
+        self.pipeline.settle()
+        return sides_of(self._engine, selection, contrast, self.settings.timezone, _now())
 
     def _resolve(self, given: str) -> str:
         self.pipeline.settle()

@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 import httpx2
 
 from steptrace.event import Step
+from steptrace_analysis.alerts.shapes import Alert
+from steptrace_analysis.cost.shapes import Cost, SpendRow
 from steptrace_analysis.errors import (
     BadInputError,
     NotFoundError,
@@ -22,6 +24,7 @@ from steptrace_analysis.errors import (
 )
 from steptrace_analysis.jsontext import clean, dumps, loads
 from steptrace_analysis.records import Record
+from steptrace_analysis.review.shapes import Changes, Contrast, Review
 from steptrace_analysis.service import (
     Deleted,
     Deletion,
@@ -36,7 +39,7 @@ from steptrace_analysis.service import (
     TaskPage,
     ToolFigures,
 )
-from steptrace_analysis.task import Task
+from steptrace_analysis.task import Task, TaskSummary
 from steptrace_app.service.files import new_private_file
 from steptrace_collector.files.archive import record_from_json, record_to_json
 
@@ -119,6 +122,24 @@ class RemoteService:
 
     def tool_stats(self, selection: Selection, *, bucket: Period = "day") -> list[ToolFigures]:
         return list(self._get("/v1/tools", **asdict(selection), bucket=bucket)["tools"])
+
+    def review(self, selection: Selection, contrast: Contrast) -> Review:
+        return cast("Review", self._get("/v1/review", **asdict(selection), **asdict(contrast)))
+
+    def changes(self, selection: Selection, contrast: Contrast) -> Changes:
+        return cast("Changes", self._get("/v1/changes", **asdict(selection), **asdict(contrast)))
+
+    def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
+        return list(self._get("/v1/sample", **asdict(selection), limit=limit)["tasks"])
+
+    def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
+        return cast("Cost", self._get("/v1/cost", **asdict(selection), price_as=price_as))
+
+    def spend_rows(self, selection: Selection) -> list[SpendRow]:
+        return list(self._get("/v1/spend", **asdict(selection))["rows"])
+
+    def alerts(self, *, limit: int = 50) -> list[Alert]:
+        return list(self._get("/v1/alerts", limit=limit)["alerts"])
 
     def export(self, selection: Selection) -> Iterator[Record]:
         return map(record_from_json, self._lines("/v1/records", selection))

@@ -34,11 +34,12 @@ def derive(
         revision = max(newest[stream] for stream in streams)
         groups.append(Assembled(streams | claimed, revision, *assemble_safely(group, settings)))
     try:
-        changes = derived.replacements(engine, groups)
+        changes = derived.replacements(engine, groups, settings)
     except UnavailableError:
         raise
     except Exception:
-        changes = derived.replacements(engine, [_storable(engine, group) for group in groups])
+        storable = [_storable(engine, group, settings) for group in groups]
+        changes = derived.replacements(engine, storable, settings)
     engine.write([*changes, *also])
     return len(records)
 
@@ -68,9 +69,9 @@ def assemble_safely(
     return assemble(good, settings), aside
 
 
-def _storable(engine: Engine, group: Assembled) -> Assembled:
+def _storable(engine: Engine, group: Assembled, settings: Settings) -> Assembled:
     try:
-        derived.replacements(engine, [group])
+        derived.replacements(engine, [group], settings)
     except UnavailableError:
         raise
     except Exception as error:

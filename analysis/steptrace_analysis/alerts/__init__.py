@@ -1,0 +1,1 @@
+"""Alert rules, and how a reading turns into an alert and a message."""

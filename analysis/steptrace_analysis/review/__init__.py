@@ -1,0 +1,1 @@
+"""One set of tasks against another: what moved, whether it is real, and why."""

@@ -1,0 +1,200 @@
+"""Which tasks account for a move.
+
+Causes are found one at a time, and each is taken out of the data before the next is sought. So
+their contributions add up, and a segment that only overlaps a cause has nothing left to explain.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from steptrace_analysis.review.cube import Cell, Cube, Pair
+from steptrace_analysis.review.metrics import CALLED, RELEASED, SYMPTOMS, TRAFFIC, Label
+from steptrace_analysis.review.mix import largest_shift
+from steptrace_analysis.review.shapes import CauseKind
+from steptrace_analysis.review.tally import MIN_TASKS, Difference, Tally, critical_z, difference
+
+_MOST_CAUSES = 3
+_LEAST_PART = 0.15
+"""Of the whole move, for a cause to be worth naming."""
+_WORTH_GOING_ON_Z = 2.5
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class Found:
+    kind: CauseKind
+    labels: tuple[Label, ...]
+    """The tasks that have all of them. The first is the cause, and the others narrow it."""
+    contribution: float
+    is_new: bool
+    before: Tally
+    """For a new value, of the tasks that it took the place of."""
+    after: Tally
+    shares: tuple[float, float]
+    """Of the tasks, before and after."""
+    others: float | None
+    """The figure of all other tasks, after."""
+
+
+@dataclass(frozen=True)
+class _Segment:
+    labels: tuple[Label, ...]
+    change: Difference
+    weight: float
+
+
+def find_causes(cells: Iterable[Cell]) -> list[Found]:
+    """Causes by contribution; then a release that came with the move; then the errors it shows."""
+    search = _Search(Cube(cells))
+    symptoms = list(search.symptoms())
+    causes = sorted(search.causes(), key=lambda cause: -abs(cause.contribution))
+    named = {label for cause in causes for label in cause.labels}
+    releases = [found for found in search.releases() if found.labels[0] not in named]
+    tools = {cause.labels[0].value for cause in causes if cause.labels[0].dimension == CALLED}
+    return causes + releases + [found for found in symptoms if found.labels[0].value not in tools]
+
+
+class _Search:
+    def __init__(self, cube: Cube) -> None:
+        self._cube = cube
+        self._whole = cube.measured(cube.everything)
+        self._move = difference(*self._whole).size
+        self._sign = math.copysign(1, self._move)
+        self._shares = {label: self._share(cells) for label, cells in cube.members.items()}
+        self._new = {
+            label for label in cube.labels(*RELEASED, *TRAFFIC) if _is_new(self._shares[label])
+        }
+        # A tool that is called more or less than before may be so because tasks fail.
+        steady = [t for t in cube.labels(CALLED) if abs(difference(*self._shares[t]).z) < 3]
+        self._candidates = cube.labels(*RELEASED, *TRAFFIC) + steady
+
+    def causes(self) -> Iterator[Found]:
+        cube = self._cube
+        for _ in range(_MOST_CAUSES):
+            if (shift := largest_shift(cube, self._sign)) and self._matters(shift.effect.size):
+                yield self._found("mix", (shift.label,), shift.effect.size)
+                shift.undo(cube)
+            elif segment := self._best_segment():
+                lead = segment.labels[0]
+                is_traffic = lead in self._new and lead.dimension in TRAFFIC
+                size = segment.change.size
+                yield self._found(
+                    "mix" if is_traffic else "segment", segment.labels, size * segment.weight
+                )
+                cells = cube.having(segment.labels) & cube.after
+                cube.adjust(cells, partial(Tally.lowered, by=size))
+            else:
+                return
+            if difference(*cube.pair(cube.everything)).z * self._sign < _WORTH_GOING_ON_Z:
+                return
+
+    def releases(self) -> Iterator[Found]:
+        """With nothing left on the old value to compare it with, a release is only a suspect."""
+        for label in self._cube.labels(*RELEASED):
+            if label in self._new and self._shares[label].after.ratio >= _NEARLY_ALL:
+                after = self._cube.measured(self._cube.members[label]).after
+                excess = after.y - self._whole.before.ratio * after.n
+                yield self._found("release", (label,), excess / self._whole.after.n)
+
+    def symptoms(self) -> Iterator[Found]:
+        for dimension in SYMPTOMS:
+            labels = self._cube.labels(dimension)
+            parts = {
+                label: self._excess(label)
+                for label in labels
+                if abs(difference(*self._shares[label]).z) > critical_z(len(labels))
+            }
+            for label, part in sorted(parts.items(), key=lambda item: -item[1] * self._sign)[:2]:
+                if self._matters(part):
+                    yield self._found("symptom", (label,), part)
+
+    def _excess(self, label: Label) -> float:
+        """How much more the tasks with an error add, over what they would add without it."""
+        pair = self._cube.measured(self._cube.members[label])
+        usual = self._whole.without(pair).before.value or 0
+        old, new = (
+            (some.y - usual * some.n) / whole.n
+            for some, whole in zip(pair, self._whole, strict=True)
+        )
+        return new - old
+
+    def _best_segment(self) -> _Segment | None:
+        """The one whose change is least likely to be chance, narrowed once if the data allow.
+
+        The largest contribution would not do: it belongs to any wide segment around the cause.
+        """
+        best = max(self._segments(()), key=self._evidence, default=None)
+        if best is None:
+            return None
+        part = abs(best.change.size) * best.weight
+        narrower = [
+            segment
+            for segment in self._segments(best.labels)
+            if abs(segment.change.size) * segment.weight > 0.75 * part
+        ]
+        return max(
+            narrower, key=lambda s: (s.labels[0] in self._new, self._evidence(s)), default=best
+        )
+
+    def _evidence(self, segment: _Segment) -> float:
+        return round(segment.change.z * self._sign, 9)
+
+    def _segments(self, within: tuple[Label, ...]) -> Iterator[_Segment]:
+        """Those that moved clearly more than the tasks around them."""
+        bar = critical_z(len(self._candidates))
+        around = self._pair(within)
+        for label in self._candidates:
+            leads = label in self._new and label.dimension in RELEASED
+            labels = (label, *within) if leads else (*within, label)
+            pair = self._pair(labels)
+            if not pair.is_enough:
+                continue
+            change, rest = difference(*pair), around.without(pair)
+            if label in self._new and rest.after.is_enough:
+                contrast = difference(rest.after, pair.after)
+            elif label not in self._new and rest.is_enough:
+                other = difference(*rest)
+                contrast = Difference(change.size - other.size, change.variance + other.variance)
+            else:
+                continue
+            weight = pair.after.n / self._whole.after.n
+            if contrast.z * self._sign > bar and self._matters(change.size * weight):
+                yield _Segment(labels, change, weight)
+
+    def _pair(self, labels: tuple[Label, ...]) -> Pair:
+        return self._cube.pair(self._with_baseline(labels))
+
+    def _with_baseline(self, labels: tuple[Label, ...]) -> set[int]:
+        """A new value is compared with all earlier tasks that have the other labels."""
+        cube = self._cube
+        earlier = cube.having(label for label in labels if label not in self._new) - cube.after
+        return earlier | (cube.having(labels) & cube.after)
+
+    def _share(self, cells: set[int]) -> Pair:
+        sides = zip(self._cube.measured(cells), self._whole, strict=True)
+        return Pair(*(Tally.of_share(some.tasks, whole.tasks) for some, whole in sides))
+
+    def _matters(self, contribution: float) -> bool:
+        return contribution * self._sign >= _LEAST_PART * abs(self._move)
+
+    def _found(self, kind: CauseKind, labels: tuple[Label, ...], contribution: float) -> Found:
+        pair = self._cube.measured(self._with_baseline(labels))
+        old, new = self._share(self._cube.having(labels))
+        others = self._whole.after.without(pair.after)
+        return Found(
+            kind,
+            labels,
+            contribution,
+            labels[0] in self._new,
+            *pair,
+            shares=(old.ratio, new.ratio),
+            others=others.ratio if others.is_enough else None,
+        )
+
+
+def _is_new(shares: Pair) -> bool:
+    """A few early tasks, from a trial run or the minutes before the period, make nothing old."""
+    old, new = shares
+    return old.ratio < new.ratio / 50 or (old.y < MIN_TASKS and old.ratio < new.ratio / 5)

@@ -1,0 +1,190 @@
+"""What ``/v1/review`` returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+from urllib.parse import urlencode
+
+from typing_extensions import TypedDict
+
+Compared = Literal["version", "model", "agent", "policy_version", "goal", "project"]
+CauseKind = Literal["segment", "mix", "release", "symptom"]
+Course = Literal["new", "growing", "steady", "shrinking", "gone"]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """Without ``compare``, a period is reviewed against the one before it.
+
+    With it, the tasks whose version, model or the like is ``after`` are reviewed against those of
+    ``before``. A value that is left out is the newest version, or else the busiest value.
+    """
+
+    compare: Compared | None = None
+    before: str | None = None
+    after: str | None = None
+
+
+class TaskSearch(TypedDict):
+    """The parameters of ``/v1/tasks`` that list the tasks behind a figure."""
+
+    q: str
+    since: str | None
+    until: str | None
+
+
+def narrowed(search: TaskSearch, *terms: str) -> TaskSearch:
+    q = " ".join(term for term in (search["q"], *terms) if term)
+    return TaskSearch(q=q, since=search["since"], until=search["until"])
+
+
+def tasks_link(search: TaskSearch) -> str:
+    """The dashboard's list of these tasks, from the server's root."""
+    return "/tasks?" + urlencode({name: value for name, value in search.items() if value})
+
+
+class Segment(TypedDict):
+    dimension: str
+    value: str
+
+
+class Cause(Segment):
+    kind: CauseKind
+    """``segment``: these tasks changed. ``mix``: their share of the traffic did. ``release``: it
+    reached nearly all tasks together with the move. ``symptom``: the error in which it shows."""
+    within: list[Segment]
+    """What else the affected tasks have in common."""
+    summary: str
+    contribution: float
+    """In the figure's unit. Those of ``segment`` and ``mix`` causes don't overlap."""
+    share_of_change: float
+    is_new: bool
+    before: float | None
+    after: float | None
+    share_before: float
+    share_after: float
+    """Of the tasks."""
+    began: str | None
+    """The local day or hour; for a new value, that of its first task."""
+    examples: list[str]
+    search: TaskSearch
+
+
+class Change(TypedDict):
+    metric: str
+    before: float | None
+    after: float | None
+    significant: bool
+    p_value: float | None
+    """Before correction. Null when either side has too few tasks to compare."""
+    effect: Literal["better", "worse"] | None
+    summary: str
+    causes: list[Cause]
+    search: TaskSearch
+
+
+class PassRate(TypedDict):
+    k: int
+    value: float
+    cases: int
+    """Those with at least ``k`` rated trials."""
+
+
+class Point(TypedDict):
+    key: str
+    """The local start of the hour, day, week or month."""
+    figures: dict[str, float | None]
+
+
+class Side(TypedDict):
+    title: str
+    search: TaskSearch
+    tasks: int
+    succeeded: int
+    rated: int
+    success_rate: float | None
+    success_interval: list[float] | None
+    """Wilson's, at 95%."""
+    successes_judged: int
+    successes_declared: int
+    successes_inferred: int
+    successes_with_findings: int
+    inferred_outcomes: int
+    untimed_tasks: int
+    cost_usd: float | None
+    unpriced_calls: int
+    figures: dict[str, float | None]
+    """Every figure by name, those above and those in ``changes`` included."""
+    pass_k: list[PassRate]
+    trend: list[Point]
+
+
+class Count(TypedDict):
+    name: str
+    before: int
+    after: int
+    search: TaskSearch
+
+
+class Signature(TypedDict):
+    outcome: str
+    tool: str | None
+    error_code: str | None
+    finding: str | None
+    before: int
+    after: int
+    course: Course | None
+    """Null when there are no earlier tasks."""
+    search: TaskSearch
+    """Of the earlier tasks when it is gone."""
+
+
+class Usage(TypedDict):
+    tasks: int
+    succeeded: int
+    rated: int
+    steps: int
+    tool_calls: int
+    tool_failures: int
+
+
+class Part(TypedDict):
+    """A tool or an agent: its own steps, and the tasks that it took part in."""
+
+    name: str
+    before: Usage
+    after: Usage
+    trend: dict[str, Usage]
+    """By period, oldest first."""
+    search: TaskSearch
+
+
+class Path(TypedDict):
+    path: str
+    tasks: int
+    tasks_before: int
+    success_rate: float | None
+    success_rate_before: float | None
+    search: TaskSearch
+
+
+class Changes(TypedDict):
+    timezone: str
+    compare: Compared | None
+    summary: str
+    before: Side
+    after: Side
+    changes: list[Change]
+    """Every compared figure, the real moves first."""
+    bucket: str
+    hints: list[str]
+
+
+class Review(Changes):
+    outcomes: list[Count]
+    findings: list[Count]
+    failures: list[Signature]
+    other_failures: int
+    """The failed tasks whose signature is too rare to be listed."""
+    tools: list[Part]
+    agents: list[Part]
+    paths: list[Path]

@@ -1,0 +1,82 @@
+"""Moves and their causes as sentences, the same on a page, in a report and in an alert."""
+
+from collections.abc import Sequence
+
+from steptrace_analysis.formats import count, one_line, percent
+from steptrace_analysis.review.causes import Found
+from steptrace_analysis.review.metrics import CALLED, FAILED_TOOL, Label, metric
+from steptrace_analysis.review.shapes import Cause, Change, Side
+from steptrace_analysis.review.tally import MIN_TASKS
+
+
+def move_sentence(name: str, before: float | None, after: float | None, *, real: bool) -> str:
+    title, show = metric(name).title, metric(name).show
+    if real and before is not None and after is not None:
+        return (
+            f"{title} {'rose' if after > before else 'fell'} from {show(before)} to {show(after)}."
+        )
+    return f"{title} is {show(after)}, against {show(before)}."
+
+
+def cause_sentence(name: str, found: Found) -> str:
+    show, lead = metric(name).show, found.labels[0]
+    before, after = show(found.before.value), show(found.after.value)
+    old_share, new_share = map(percent, found.shares)
+    others = "" if found.others is None else f" (other tasks: {show(found.others)})"
+    where = "".join(f", in tasks {_having(label)}" for label in found.labels[1:])
+    match found.kind:
+        case "symptom":
+            what = "is in" if lead.dimension == FAILED_TOOL else "is"
+            return (
+                f"Tasks whose last error {what} {one_line(lead.value, 80)} "
+                f"went from {old_share} to {new_share} of all."
+            )
+        case "release":
+            return f"New {_named(lead)} came with it, and has {new_share} of the tasks."
+        case "mix":
+            level = after if found.after.n else before
+            return (
+                f"The mix shifted: {_named(lead)}{where} went from {old_share} to {new_share} "
+                f"of the tasks, and stands at {level}{others}."
+            )
+    if found.is_new:
+        return f"New {_named(lead)}{where}: {after}, against {before} before it{others}."
+    return (
+        f"Tasks {' and '.join(map(_having, found.labels))} went from {before} to {after}{others}."
+    )
+
+
+def cause_facts(cause: Cause) -> str:
+    """How much of the move it is, and since when."""
+    facts = [] if cause["kind"] == "release" else [f"{cause['share_of_change']:.0%} of the move"]
+    if began := cause["began"]:
+        when = began[:16].replace("T", " ")
+        facts.append(f"first seen {when}" if cause["is_new"] else f"since about {when}")
+    return ", ".join(facts)
+
+
+def review_sentence(changes: Sequence[Change], before: Side, after: Side) -> str:
+    real = [change for change in changes if change["significant"]]
+    compared = sum(change["p_value"] is not None for change in changes)
+    if real:
+        more = f" {count(len(real) - 1, 'other figure')} moved too." if len(real) > 1 else ""
+        return real[0]["summary"] + more
+    if compared:
+        return f"No real change: chance can explain the differences in all {compared} figures."
+    return (
+        f"Too few tasks to compare: {after['tasks']:,} against {before['tasks']:,}. "
+        f"It takes {MIN_TASKS} on each side."
+    )
+
+
+NO_CAUSE = "No segment stands out: the move is spread across the tasks."
+
+
+def _named(label: Label) -> str:
+    return f"{label.dimension.replace('_', ' ')} {one_line(label.value, 80)}"
+
+
+def _having(label: Label) -> str:
+    if label.dimension == CALLED:
+        return f"that call {one_line(label.value, 80)}"
+    return f"of {_named(label)}"

@@ -1,0 +1,58 @@
+"""The routes of the review, the bill and the alerts."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Query, Response
+
+from steptrace_analysis.alerts.shapes import Alert
+from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.cost.spreadsheet import spend_csv
+from steptrace_analysis.review.shapes import Changes, Contrast, Review
+from steptrace_analysis.service import Service
+from steptrace_analysis.task import TaskSummary
+from steptrace_app.api.bodies import Json
+from steptrace_app.api.reading import Selected
+
+Contrasted = Annotated[Contrast, Depends()]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+PriceAs = Annotated[str | None, Query(description="A model on which to price the same tokens.")]
+
+
+def report_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/v1")
+
+    @router.get("/review", response_model=Review, summary="Review a period, a version or a model")
+    def review(selection: Selected, contrast: Contrasted) -> Response:
+        return Json(service.review(selection, contrast))
+
+    @router.get("/changes", response_model=Changes, summary="Get a review without its tables")
+    def changes(selection: Selected, contrast: Contrasted) -> Response:
+        return Json(service.changes(selection, contrast))
+
+    @router.get(
+        "/sample", response_model=dict[str, list[TaskSummary]], summary="Draw tasks to judge"
+    )
+    def sample(selection: Selected, limit: Limit = 20) -> Response:
+        return Json({"tasks": service.sample(selection, limit=limit)})
+
+    @router.get("/cost", response_model=Cost, summary="Get spend, waste and the month's budget")
+    def cost(selection: Selected, price_as: PriceAs = None) -> Response:
+        return Json(service.cost(selection, price_as=price_as))
+
+    @router.get("/spend", response_model=dict[str, list[SpendRow]], summary="Export spend by day")
+    def spend(selection: Selected, format: Literal["json", "csv"] = "json") -> Response:
+        rows = service.spend_rows(selection)
+        if format == "json":
+            return Json({"rows": rows})
+        return _download(spend_csv(rows), "text/csv", "steptrace-spend.csv")
+
+    @router.get("/alerts", response_model=dict[str, list[Alert]], summary="List alerts")
+    def alerts(limit: Limit = 50) -> Response:
+        return Json({"alerts": service.alerts(limit=limit)})
+
+    return router
+
+
+def _download(content: bytes, media_type: str, name: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, media_type=media_type, headers=headers)

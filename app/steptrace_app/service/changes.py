@@ -1,0 +1,163 @@
+"""The figures of two sets of tasks, and the causes of each real difference."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, cast
+
+from steptrace_analysis.periods import bucket_for
+from steptrace_analysis.review import wording
+from steptrace_analysis.review.causes import Found, find_causes
+from steptrace_analysis.review.changes import p_values, pass_rates, real_moves
+from steptrace_analysis.review.cube import Pair
+from steptrace_analysis.review.metrics import FAILED_TOOL, METRICS, Label, metric
+from steptrace_analysis.review.shapes import Cause, Change, Changes, Point, Segment, Side, narrowed
+from steptrace_analysis.review.tally import Tally, add, turning_point, wilson
+from steptrace_app.service.sides import Sides
+from steptrace_store.review import measures, segments
+
+_COUNTS = [name for name, kind in Side.__annotations__.items() if kind is int]
+
+
+class Comparison:
+    """Its figures agree with each other when it is used inside one snapshot of the store."""
+
+    def __init__(self, sides: Sides, names: Sequence[str] | None = None) -> None:
+        scope = sides.scope
+        self._sides = sides
+        self._counts = measures.counts(scope)
+        self.bucket = bucket_for(
+            min((side.pop("first") for side in self._counts.values()), default=None),
+            max((side.pop("last") for side in self._counts.values()), default=None),
+        )
+        names = names or [*METRICS, *measures.score_metrics(scope)]
+        self._slices = measures.slices(scope, names, self.bucket)
+        self.pairs = {
+            name: Pair(self._total(name, False), self._total(name, True)) for name in names
+        }
+        self._histories: dict[tuple[str | None, tuple[Label, ...]], dict[str, Tally]] = {}
+
+    def changes(self) -> Changes:
+        tested, real = p_values(self.pairs), real_moves(self.pairs)
+        causes = self.causes([name for name in self.pairs if name in real])
+        changes = [self._change(name, tested.get(name), causes.get(name)) for name in self.pairs]
+        changes.sort(key=lambda change: not change["significant"])
+        before, after = self.sides()
+        return Changes(
+            timezone=self._sides.scope.search.timezone,
+            compare=self._sides.compare,
+            summary=wording.review_sentence(changes, before, after),
+            before=before,
+            after=after,
+            changes=changes,
+            bucket=self.bucket,
+            hints=self._sides.scope.search.hints,
+        )
+
+    def sides(self) -> tuple[Side, Side]:
+        scope = self._sides.scope
+        before, after = sides = self._side(False), self._side(True)
+        for name, column in (("steps", "step_count"), ("latency_ms", "latency_ms")):
+            found = measures.quantiles(scope, column)
+            for is_after, side in zip((False, True), sides, strict=True):
+                median, p95 = found.get(is_after, (None, None))
+                side["figures"] |= {f"median_{name}": median, f"p95_{name}": p95}
+        for is_after, cases in measures.cases(scope).items():
+            rates = sides[is_after]["pass_k"] = pass_rates(cases)
+            sides[is_after]["figures"] |= {f"pass^{rate['k']}": rate["value"] for rate in rates}
+        return before, after
+
+    def causes(self, names: Sequence[str]) -> dict[str, list[Cause]]:
+        """Of figures that have enough tasks on both sides, and that differ."""
+        cells = segments.cells(self._sides.scope, names, self._sides.compare) if names else {}
+        return {name: [self._cause(name, f) for f in find_causes(cells[name])] for name in names}
+
+    def _total(self, name: str, is_after: bool) -> Tally:
+        return add(part.tallies[name] for part in self._slices if part.is_after == is_after)
+
+    def _side(self, is_after: bool) -> Side:
+        counts: dict[str, Any] = dict.fromkeys(_COUNTS, 0) | self._counts.get(is_after, {})
+        counts["cost_usd"] = _steady(counts.get("cost_usd"))
+        figures = _values({name: pair[is_after] for name, pair in self.pairs.items()})
+        side = {
+            "title": self._sides.titles[is_after],
+            "search": self._sides.searches[is_after],
+            **counts,
+            "success_rate": counts["succeeded"] / counts["rated"] if counts["rated"] else None,
+            "success_interval": wilson(counts["succeeded"], counts["rated"]),
+            "figures": {"tasks": counts["tasks"], **figures, "cost_usd": counts["cost_usd"]},
+            "trend": [
+                Point(key=part.key, figures=_values(part.tallies))
+                for part in self._slices
+                if part.is_after == is_after
+            ],
+        }
+        return cast("Side", side)
+
+    def _change(self, name: str, p_value: float | None, causes: list[Cause] | None) -> Change:
+        before, after = (_values({name: tally})[name] for tally in self.pairs[name])
+        real, better = causes is not None, metric(name).better
+        went = "higher" if (after or 0) > (before or 0) else "lower"
+        return Change(
+            metric=name,
+            before=before,
+            after=after,
+            significant=real,
+            p_value=None if p_value is None else float(f"{p_value:.3g}"),
+            effect=("better" if went == better else "worse") if real and better else None,
+            summary=wording.move_sentence(name, before, after, real=real),
+            causes=causes or [],
+            search=narrowed(self._sides.searches[True], metric(name).search),
+        )
+
+    def _cause(self, name: str, found: Found) -> Cause:
+        before, after = (tally.ratio for tally in self.pairs[name])
+        sign = math.copysign(1, after - before)
+        lead, *within = map(_segment, found.labels)
+        return Cause(
+            **lead,
+            kind=found.kind,
+            within=within,
+            summary=wording.cause_sentence(name, found),
+            contribution=round(found.contribution, 9),
+            share_of_change=round(found.contribution / (after - before), 6),
+            is_new=found.is_new,
+            before=_steady(found.before.value),
+            after=_steady(found.after.value),
+            share_before=found.shares[0],
+            share_after=found.shares[1],
+            began=None if self._sides.compare else self._began(name, found, sign),
+            examples=segments.examples(self._sides.scope, name, found.labels, before, sign),
+            search=narrowed(
+                self._sides.searches[found.shares[1] > 0], *(each.search for each in found.labels)
+            ),
+        )
+
+    def _began(self, name: str, found: Found, sign: float) -> str | None:
+        is_own_change = found.kind == "segment" and not found.is_new
+        key = (name if is_own_change else None, found.labels[:1] if found.is_new else found.labels)
+        if key not in self._histories:
+            self._histories[key] = segments.history(self._sides.scope, *key, self.bucket)
+        history = self._histories[key]
+        if found.is_new:
+            return next((period for period, share in history.items() if share.y), None)
+        direction = sign if is_own_change else found.shares[1] - found.shares[0]
+        index = turning_point(list(history.values()), direction)
+        return None if index is None else list(history)[index]
+
+
+def _segment(label: Label) -> Segment:
+    dimension = "tool" if label.dimension == FAILED_TOOL else label.dimension
+    return Segment(dimension=dimension, value=label.value)
+
+
+def _values(tallies: dict[str, Tally]) -> dict[str, float | None]:
+    """Ratios of counts stay exact, and so equal to those of ``/v1/stats``."""
+    return {
+        name: tally.value if float(tally.y).is_integer() else _steady(tally.value)
+        for name, tally in tallies.items()
+    }
+
+
+def _steady(value: float | None) -> float | None:
+    """The last digits of a parallel sum depend on the order of the rows."""
+    return None if value is None else round(value, 9)

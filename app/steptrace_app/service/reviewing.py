@@ -1,0 +1,139 @@
+"""A whole review: the changes, and the tables behind them."""
+
+from collections import Counter, defaultdict
+from typing import Literal, cast
+
+from steptrace_analysis.periods import Period
+from steptrace_analysis.review.changes import course
+from steptrace_analysis.review.metrics import ERROR_CODE, FAILED_TOOL, search_for
+from steptrace_analysis.review.shapes import (
+    Changes,
+    Count,
+    Part,
+    Path,
+    Review,
+    Signature,
+    Usage,
+    narrowed,
+)
+from steptrace_analysis.search import quote
+from steptrace_app.service.changes import Comparison
+from steptrace_app.service.sides import Sides
+from steptrace_store.review import breakdowns
+
+_MOST_SIGNATURES = 15
+_MOST_PATHS = 10
+_MOST_PARTS = 25
+
+
+def changes(sides: Sides) -> Changes:
+    with sides.scope.engine.snapshot():
+        return Comparison(sides).changes()
+
+
+def review(sides: Sides) -> Review:
+    with sides.scope.engine.snapshot():
+        comparison = Comparison(sides)
+        moves = comparison.changes()
+        before, after = moves["before"], moves["after"]
+        failures = _failures(sides, (before["tasks"], after["tasks"]))
+        listed = sum(signature["after"] for signature in failures)
+        return Review(
+            **moves,
+            outcomes=[
+                _count(sides, "outcome", row["name"], row["before"], row["after"])
+                for row in breakdowns.outcomes(sides.scope)
+            ],
+            findings=_findings(sides),
+            failures=failures,
+            other_failures=after["rated"] - after["succeeded"] - listed,
+            tools=_parts(sides, "tool", comparison.bucket),
+            agents=_parts(sides, "agent", comparison.bucket),
+            paths=_paths(sides),
+        )
+
+
+def _count(sides: Sides, field: str, name: str, before: int, after: int) -> Count:
+    search = narrowed(sides.searches[after > 0], search_for(field, name))
+    return Count(name=name, before=before, after=after, search=search)
+
+
+def _findings(sides: Sides) -> list[Count]:
+    before: Counter[str] = Counter()
+    after: Counter[str] = Counter()
+    for row in breakdowns.finding_sets(sides.scope):
+        for name in row["names"].split("\n"):
+            before[name] += row["before"]
+            after[name] += row["after"]
+    return [_count(sides, "finding", name, before[name], n) for name, n in after.most_common()]
+
+
+def _failures(sides: Sides, totals: tuple[int, int]) -> list[Signature]:
+    rows = breakdowns.failures(sides.scope, _MOST_SIGNATURES)
+    return [
+        Signature(
+            outcome=row["outcome"],
+            tool=row["tool"],
+            error_code=row["error_code"],
+            finding=row["finding"],
+            before=row["before"],
+            after=row["after"],
+            course=course(row["before"], row["after"], totals, len(rows)),
+            search=narrowed(
+                sides.searches[row["after"] > 0],
+                "success:false",
+                search_for("outcome", row["outcome"]),
+                search_for(FAILED_TOOL, row["tool"]),
+                search_for(ERROR_CODE, row["error_code"]),
+                search_for("first_finding", row["finding"]),
+            ),
+        )
+        for row in sorted(rows, key=lambda row: -row["after"])
+    ]
+
+
+def _paths(sides: Sides) -> list[Path]:
+    def rate(row: breakdowns.Row, side: str) -> float | None:
+        return row[f"{side}_succeeded"] / row[f"{side}_rated"] if row[f"{side}_rated"] else None
+
+    return [
+        Path(
+            path=row["path"],
+            tasks=row["after"],
+            tasks_before=row["before"],
+            success_rate=rate(row, "after"),
+            success_rate_before=rate(row, "before"),
+            search=narrowed(
+                sides.searches[row["after"] > 0], search_for("path", row["path"] or None)
+            ),
+        )
+        for row in sorted(breakdowns.paths(sides.scope, _MOST_PATHS), key=lambda row: -row["after"])
+    ]
+
+
+def _parts(sides: Sides, of: Literal["tool", "agent"], bucket: Period) -> list[Part]:
+    by_name: defaultdict[str, list[breakdowns.Row]] = defaultdict(list)
+    for row in breakdowns.usage(sides.scope, of, bucket):
+        by_name[row["name"]].append(row)
+    busiest = sorted(by_name, key=lambda name: (-_usage(by_name[name])["steps"], name))
+    parts = []
+    for name in busiest[:_MOST_PARTS]:
+        rows = by_name[name]
+        by_period: defaultdict[str, list[breakdowns.Row]] = defaultdict(list)
+        for row in rows:
+            by_period[row["key"]].append(row)
+        after = _usage([row for row in rows if row["is_after"]])
+        parts.append(
+            Part(
+                name=name,
+                before=_usage([row for row in rows if not row["is_after"]]),
+                after=after,
+                trend={key: _usage(some) for key, some in by_period.items()},
+                search=narrowed(sides.searches[after["tasks"] > 0], f"{of}:{quote(name)}"),
+            )
+        )
+    return parts
+
+
+def _usage(rows: list[breakdowns.Row]) -> Usage:
+    return cast("Usage", {name: sum(row[name] for row in rows) for name in Usage.__annotations__})

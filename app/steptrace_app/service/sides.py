@@ -1,0 +1,125 @@
+"""From a request for a review to its two sets of tasks."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+
+from steptrace.times import from_iso, to_iso
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.periods import parse_moment, period_key, period_title, start_before
+from steptrace_analysis.review.metrics import search_for
+from steptrace_analysis.review.shapes import Compared, Contrast, TaskSearch, narrowed
+from steptrace_analysis.search import Search, parse_selection
+from steptrace_analysis.service import Selection
+from steptrace_store.engine import Engine
+from steptrace_store.review import measures
+from steptrace_store.review.scope import Scope
+
+_WEEK = timedelta(days=7)
+_VALUES_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Sides:
+    """Both pairs are in the order before, after: indexed by ``is_after``."""
+
+    scope: Scope
+    titles: tuple[str, str]
+    searches: tuple[TaskSearch, TaskSearch]
+    compare: Compared | None = None
+
+
+def sides_of(
+    engine: Engine, selection: Selection, contrast: Contrast, timezone: str, now: datetime
+) -> Sides:
+    since, until = bounds(selection, timezone, now)
+    if contrast.compare:
+        search = task_search(selection.q, since, until)
+        return _values(engine, search, contrast.compare, contrast, timezone, now)
+    if contrast.before or contrast.after:
+        raise BadInputError("before and after are values of something; add compare=version")
+    everything = parse_selection(Selection(selection.q), timezone, now)
+    until = until or (now if since else _default_end(engine, everything))
+    try:
+        since = since or until - _WEEK
+        if since >= until:
+            raise BadInputError(f"since ({to_iso(since)}) must be before until ({to_iso(until)})")
+        start = start_before(since, until, timezone)
+        return periods(engine, selection.q, (start, since), (since, until), timezone, now)
+    except OverflowError:
+        raise BadInputError("the period reaches too far back; pass a later since") from None
+
+
+def periods(
+    engine: Engine,
+    q: str,
+    before: tuple[datetime, datetime],
+    after: tuple[datetime, datetime],
+    timezone: str,
+    now: datetime,
+) -> Sides:
+    old, new = (
+        parse_selection(Selection(**task_search("", *p)), timezone, now) for p in (before, after)
+    )
+    return Sides(
+        Scope(engine, parse_selection(Selection(q), timezone, now), old.terms, new.terms),
+        (period_title(*before, timezone), period_title(*after, timezone)),
+        (task_search(q, *before), task_search(q, *after)),
+    )
+
+
+def bounds(
+    selection: Selection, timezone: str, now: datetime
+) -> tuple[datetime | None, datetime | None]:
+    parse_selection(selection, timezone, now)  # Its errors name the parameter.
+    since, until = (
+        parse_moment(text, timezone, now) if text else None
+        for text in (selection.since, selection.until)
+    )
+    return since, until
+
+
+def task_search(q: str, since: datetime | None, until: datetime | None) -> TaskSearch:
+    """With fixed times, so that it lists the same tasks tomorrow."""
+    start, end = (to_iso(t).replace(".000000Z", "Z") if t else None for t in (since, until))
+    return TaskSearch(q=q, since=start, until=end)
+
+
+def _default_end(engine: Engine, search: Search) -> datetime:
+    """Now, unless that leaves the week empty, as after importing old logs."""
+    newest = measures.latest(engine, search, "started_at")
+    if newest is None or from_iso(newest) >= search.now - _WEEK:
+        return search.now.astimezone(UTC)
+    last_day = date.fromisoformat(period_key(newest, "day", search.timezone))
+    return parse_moment(str(last_day + timedelta(days=1)), search.timezone, search.now)
+
+
+def _values(
+    engine: Engine,
+    both: TaskSearch,
+    compare: Compared,
+    contrast: Contrast,
+    timezone: str,
+    now: datetime,
+) -> Sides:
+    search = parse_selection(Selection(**both), timezone, now)
+    first_seen = dict(measures.values_of(engine, search, compare))
+    known = ", ".join(map(repr, list(first_seen)[:_VALUES_NAMED])) or "none"
+    given = [value for value in (contrast.before, contrast.after) if value]
+    if unknown := [value for value in given if value not in first_seen]:
+        raise BadInputError(f"no task has the {compare} {unknown[0]!r}; they have {known}")
+    spare = [value for value in first_seen if value not in given]
+    if compare == "version":
+        spare.sort(key=first_seen.__getitem__, reverse=True)
+    chosen = sorted(spare[: 2 - len(given)], key=lambda value: (first_seen[value], value))
+    if len({value.lower() for value in given + chosen}) < 2:
+        raise BadInputError(f"comparing takes two values of {compare}, and the tasks have {known}")
+    before, after = contrast.before or chosen[0], contrast.after or chosen[-1]
+    terms = [search_for(compare, value) for value in (before, after)]
+    old, new = (parse_selection(Selection(term), timezone, now).terms for term in terms)
+    name = compare.replace("_", " ")
+    return Sides(
+        Scope(engine, search, old, new),
+        (f"{name} {before}", f"{name} {after}"),
+        (narrowed(both, terms[0]), narrowed(both, terms[1])),
+        compare,
+    )

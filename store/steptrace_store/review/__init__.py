@@ -1,0 +1,1 @@
+"""The queries of a review, each over both of its sides at once."""

@@ -1,0 +1,107 @@
+"""A review's tables: tasks by outcome, finding, failure, path, tool and agent."""
+
+from typing import Any, Literal, cast
+
+import sqlalchemy as sa
+
+from steptrace_analysis.periods import Period, period_key
+from steptrace_analysis.search import Search
+from steptrace_analysis.task import TaskSummary
+from steptrace_store.conditions import Column, Condition, current, selected
+from steptrace_store.engine import Engine
+from steptrace_store.functions import Lines, PeriodStart, count_if, total
+from steptrace_store.listing import summaries
+from steptrace_store.review.scope import Scope
+from steptrace_store.tables import steps, tasks
+
+Row = dict[str, Any]
+
+
+def outcomes(scope: Scope) -> list[Row]:
+    return _by(scope, sa.true(), None, name=current("outcome", scope.search.now))
+
+
+def finding_sets(scope: Scope) -> list[Row]:
+    """``names`` has a line for each type of finding."""
+    return _by(scope, tasks.c.first_finding.is_not(None), None, names=Lines(tasks.c.finding_types))
+
+
+def failures(scope: Scope, limit: int) -> list[Row]:
+    return _by(
+        scope,
+        ~scope.success,
+        limit,
+        outcome=current("outcome", scope.search.now),
+        tool=sa.func.nullif(tasks.c.error_tool, ""),
+        error_code=sa.func.nullif(tasks.c.error_code, ""),
+        finding=tasks.c.first_finding,
+    )
+
+
+def paths(scope: Scope, limit: int) -> list[Row]:
+    return _by(scope, sa.true(), limit, path=tasks.c.path)
+
+
+def usage(scope: Scope, of: Literal["tool", "agent"], bucket: Period) -> list[Row]:
+    """A ``Usage`` with ``name``, ``is_after`` and the period's ``key``, oldest first."""
+    timezone = scope.search.timezone
+    name = steps.c.tool_name if of == "tool" else steps.c.acting_agent
+    chosen = scope.tasks(
+        task_id=tasks.c.task_id,
+        success=scope.success,
+        started_at=tasks.c.started_at,
+        period=PeriodStart(bucket, tasks.c.started_at, timezone),
+    ).subquery()
+    each = (
+        sa.select(
+            chosen,
+            name.label("name"),
+            count_if(steps.c.is_counted).label("own_steps"),
+            count_if(steps.c.is_tool_call).label("own_calls"),
+            count_if(steps.c.is_tool_call & steps.c.failed).label("own_failures"),
+        )
+        .join_from(steps, chosen, steps.c.task_id == chosen.c.task_id)
+        .where(name != "", steps.c.is_tool_call if of == "tool" else sa.true())
+        .group_by(*chosen.c, name)
+        .subquery()
+    )
+    first = sa.func.min(each.c.started_at).label("first")
+    statement = sa.select(
+        each.c.name,
+        each.c.is_after,
+        first,
+        sa.func.count().label("tasks"),
+        count_if(each.c.success).label("succeeded"),
+        sa.func.count(each.c.success).label("rated"),
+        total(each.c.own_steps).label("steps"),
+        total(each.c.own_calls).label("tool_calls"),
+        total(each.c.own_failures).label("tool_failures"),
+    ).group_by(each.c.name, each.c.is_after, each.c.period)
+    rows = scope.engine.query(statement.order_by(first))
+    return [row | {"key": period_key(row["first"], bucket, timezone)} for row in rows]
+
+
+def sample(engine: Engine, search: Search, limit: int) -> list[TaskSummary]:
+    """Tasks that have ended and have no verdict, in an order that is random but fixed."""
+    unjudged = tasks.c.success_basis.is_distinct_from("judged")
+    ended = current("outcome", search.now).not_in(["running", "awaiting_approval"])
+    statement = summaries(search.now).where(selected(search), unjudged, ended)
+    rows = engine.query(statement.order_by(tasks.c.sample_key, tasks.c.task_id).limit(limit))
+    return cast("list[TaskSummary]", rows)
+
+
+def _by(scope: Scope, where: Condition, limit: int | None, **keys: Column) -> list[Row]:
+    """Tasks, rated tasks and successes on each side, the largest group first."""
+    rows = scope.tasks(success=scope.success, **keys).where(where).subquery()
+    grouped = [rows.c[key] for key in keys]
+    counts = [
+        count_if(side & counted).label(name + suffix)
+        for name, side in (("before", ~rows.c.is_after), ("after", rows.c.is_after))
+        for suffix, counted in (
+            ("", sa.true()),
+            ("_rated", rows.c.success.is_not(None)),
+            ("_succeeded", rows.c.success),
+        )
+    ]
+    statement = sa.select(*grouped, *counts).group_by(*grouped)
+    return scope.engine.query(statement.order_by(sa.func.count().desc(), *grouped).limit(limit))
