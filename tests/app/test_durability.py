@@ -4,6 +4,7 @@ import random
 import resource
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -100,8 +101,7 @@ def test_senders_faster_than_the_disk_are_refused_within_bounded_memory(tmp_path
         with load.running(server.url, senders=16):
             load.wait_for(12)
         load.check(server.service)
-        status = Path(f"/proc/{server.process.pid}/status").read_text()
-    assert int(status.split("VmHWM:")[1].split()[0]) < 1500 * 1024
+        assert memory_bytes(server, "VmHWM") < 1500 * 2**20
     assert (set(load.statuses), load.retry_after) == ({200, 503}, {"1"})
 
 
@@ -114,3 +114,28 @@ def test_a_slow_query_is_cut_off_and_ingest_goes_on(tmp_path):
             server.service.stats(Selection(" ".join(f"-é{n}x" for n in range(50))))
         load.wait_for(2)
     assert set(load.statuses) == {200}
+
+
+@linux_only
+def test_limits_refuse_within_a_memory_cap(tmp_path):
+    with serving(tmp_path / "a.duckdb") as server:
+        Load().send(server.http)
+        server.service.status()
+        cap = memory_bytes(server, "VmData") + 600 * 2**20
+        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, cap))
+        packer = zlib.compressobj(1, wbits=31)
+        gigabyte = (packer.compress(bytes(2**24)) + packer.flush()) * 64
+        nested = b'{"task_id": "t", "tool_result": %s}' % (b"[" * 10**6 + b"]" * 10**6)
+        for body, headers, status, words in [
+            (gigabyte, {"content-encoding": "gzip"}, 413, "64 MiB"),
+            (iter([b" " * 2**20] * 65), {}, 413, "64 MiB"),
+            (nested, {}, 400, "nested"),
+        ]:
+            response = server.http.post("/v1/steps", content=body, headers=headers)
+            assert (response.status_code, words in response.text) == (status, True)
+        assert Load().send(server.http).status_code == 200
+
+
+def memory_bytes(server, name):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(status.split(f"{name}:")[1].split()[0]) * 1024
