@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterable
+from sys import getsizeof
 from typing import Any, cast
 
+from steptrace import options
 from steptrace.event import Step
 
 MAX_EVENT_BYTES = 30 * 2**20
@@ -24,9 +26,27 @@ def coalesce(events: Iterable[Step]) -> list[Step]:
     return list(steps.values())
 
 
+def weight(value: Any) -> int:
+    """Roughly the memory that a JSON value takes. This alone runs on the agent's thread."""
+    kind = type(value)
+    if kind is not dict and kind is not list:
+        return getsizeof(value)
+    total = getsizeof(value)
+    for item in value.values() if kind is dict else value:
+        total += item.__sizeof__() if type(item) is str else weight(item)
+    return total
+
+
 def encode(event: Step) -> bytes:
-    """An event that is too large has its largest fields cut, and marked as ``truncated``."""
+    """One line of redacted JSON. Nothing reaches a spool, file or socket in any other way.
+
+    An event that is too large has its largest fields cut, and marked as ``truncated``.
+    """
+    privacy = options.current().privacy
     encoded = _json(event)
+    if not privacy.only_redacts or privacy.redactor.may_change(encoded):
+        event = privacy.step(event)
+        encoded = _json(event)
     if len(encoded) <= MAX_EVENT_BYTES:
         return encoded
     fields = cast(dict[str, Any], event.copy())

@@ -2,8 +2,11 @@
 
 import functools
 import logging
+import traceback
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
+
+from steptrace.redaction.redactor import Redactor
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -16,7 +19,10 @@ def warn_once(topic: str, message: str, *, with_traceback: bool = False) -> None
     """Log the first problem of each topic, so that a busy agent's log is not flooded."""
     if topic not in _warned:
         _warned.add(topic)
-        _log.warning("steptrace: %s", message, exc_info=with_traceback)
+        redact = Redactor().text
+        if with_traceback and (hidden := redact(trace := traceback.format_exc())) != trace:
+            message, with_traceback = f"{message}\n{hidden}", False
+        _log.warning("steptrace: %s", redact(message), exc_info=with_traceback)
 
 
 def guarded(function: Callable[P, R]) -> Callable[P, R | None]:

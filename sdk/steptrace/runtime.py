@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from steptrace import options
 from steptrace.delivery import Delivery
 from steptrace.event import Step
-from steptrace.transport import HttpTransport
 
 if TYPE_CHECKING:
     from steptrace.calls import Call
@@ -23,7 +23,6 @@ Shape = Literal["value", "awaitable", "stream", "async_stream"]
 
 IN_REPLAY = "STEPTRACE_IN_REPLAY"
 """Set in the environment of a replayed agent, and so of every process that it starts."""
-_EXIT_TIMEOUT_S = 3.0
 
 
 @dataclass
@@ -48,12 +47,15 @@ class Runtime:
     """Receives the steps that are made outside any task."""
 
     def __init__(self, url: str | None = None) -> None:
-        self.delivery = Delivery(HttpTransport(url))
+        """With a ``url`` the events go there, and nowhere else: not to a file, nor to a spool."""
+        self.delivery = Delivery(url)
 
     def emit(self, event: Step) -> None:
         self.delivery.emit(event)
         if event.get("side_effect"):  # An announcement is of use only if it outruns a crash.
             self.delivery.hurry()
+        elif _ends_task_block(event) and options.current().flush_each_task:
+            self.delivery.secure()
 
     def answer(self, call: "Call") -> Answer | None:
         """Asked before every decorated call, in a task or not. ``None`` lets the body run."""
@@ -77,6 +79,11 @@ class Runtime:
         return task_id
 
 
+def _ends_task_block(event: Step) -> bool:
+    """A sub-agent's block counts too, since it may be all that its process does."""
+    return "terminal" in event or "agent.terminal" in event.get("attributes", ())
+
+
 class _ChildOfReplay(Runtime):
     """A process that a replayed agent started has no recording, and must not act for real."""
 
@@ -91,7 +98,7 @@ class _ChildOfReplay(Runtime):
 
 
 active: Runtime = _ChildOfReplay() if os.environ.get(IN_REPLAY) else Runtime()
-atexit.register(active.delivery.close, _EXIT_TIMEOUT_S)
+atexit.register(active.delivery.close)
 
 
 @contextmanager
@@ -105,7 +112,10 @@ def use(runtime: Runtime) -> Iterator[None]:
 
 
 def flush(timeout_s: float = 10.0) -> bool:
-    """Wait until the steps so far are stored. False if time ran out, or if some were lost."""
+    """Wait until the steps so far are stored, those in the spool too.
+
+    False if time ran out, or if some were lost.
+    """
     return active.delivery.flush(timeout_s)
 
 

@@ -1,15 +1,19 @@
-"""How encoded events reach a collector, and what its answers mean."""
+"""How encoded events reach a collector or a file, and what a collector's answers mean."""
 
 import importlib
 import json
 import os
+from pathlib import Path
 from types import ModuleType
 from typing import Protocol
 
+from steptrace import options
 from steptrace.guard import warn_once
+from steptrace.locks import lock, open_private
 
-DEFAULT_URL = "http://127.0.0.1:4318"
 _TRY_AGAIN = frozenset({408, 429, 500, 502, 503, 504})
+_BAD_EVENTS = frozenset({400, 413, 422})
+"""Any other refusal is about the address or the token, and the same events may pass later."""
 
 
 class UnreachableError(Exception):
@@ -21,6 +25,10 @@ class UnreachableError(Exception):
 
 
 class Transport(Protocol):
+    @property
+    def url(self) -> str:
+        """The destination. Each has a spool of its own."""
+
     def send(self, events: list[bytes]) -> int:
         """Deliver JSON events, and return how many were refused for good.
 
@@ -28,16 +36,33 @@ class Transport(Protocol):
         """
 
 
+class FileTransport:
+    """Appends JSON Lines, which ``steptrace import`` reads. Processes may share the file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.url = f"file:{path}"
+
+    def send(self, events: list[bytes]) -> int:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with open_private(self._path, "a+b") as file:
+                lock(file, wait=True)
+                file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+                # A writer that was killed may have left half a line.
+                start = b"" if file.read(1) in (b"", b"\n") else b"\n"
+                file.write(start + b"\n".join(events) + b"\n")
+        except OSError as error:
+            raise UnreachableError(f"cannot write {self._path} ({error})") from error
+        return 0
+
+
 class HttpTransport:
-    """Talks to ``url``, or else to whatever ``STEPTRACE_URL`` says at the time."""
+    """Talks to ``url``, or else to the one that the options name."""
 
     def __init__(self, url: str | None = None) -> None:
-        self._url = url
-
-    @property
-    def url(self) -> str:
-        url = (self._url or os.environ.get("STEPTRACE_URL") or DEFAULT_URL).strip().rstrip("/")
-        return url if "://" in url else f"http://{url}"
+        url = (url or options.current().url or options.DEFAULT_URL).strip().rstrip("/")
+        self.url = url if "://" in url else f"http://{url}"
 
     def send(self, events: list[bytes]) -> int:
         status, body = self.request("/v1/steps", b"[" + b",".join(events) + b"]")
@@ -45,30 +70,31 @@ class HttpTransport:
             half = len(events) // 2
             return self.send(events[:half]) + self.send(events[half:])
         try:
-            rejected = json.loads(body)["rejected"] if status == 200 else None
+            rejected = list(json.loads(body)["rejected"]) if status == 200 else None
         except (ValueError, LookupError, TypeError):
             rejected = None
-        if rejected is None:
+        if rejected is not None:
+            if rejected:
+                warn_once("rejected", f"the collector rejected an event: {rejected[0]}")
+            return len(rejected)
+        answer = f"{self.url} answered {status} {body[:300].decode(errors='replace')!r}"
+        if status not in _BAD_EVENTS:
             fix = "STEPTRACE_TOKEN" if status in (401, 403) else "STEPTRACE_URL"
-            text = body[:300].decode(errors="replace")
-            warn_once(f"http {status}", f"{self.url} answered {status} {text!r}; check {fix}")
-            return len(events)
-        if rejected:
-            warn_once("rejected", f"the collector rejected an event: {rejected[0]}")
-        return len(rejected)
+            raise UnreachableError(f"{answer}; check {fix}")
+        warn_once("rejected", answer)
+        return len(events)
 
     def request(self, path: str, body: bytes | None = None) -> tuple[int, bytes]:
         """POST the body, or GET without one. Raises ``UnreachableError``."""
         headers = {"Content-Type": "application/json"}
-        if token := os.environ.get("STEPTRACE_TOKEN", "").strip():
+        if token := options.current().token:
             headers["Authorization"] = f"Bearer {token}"
         try:
             status, answer, wait = _web().exchange(self.url + path, body, headers)
         except OSError as error:
             raise UnreachableError(f"cannot reach {self.url} ({error})") from error
         if status in _TRY_AGAIN:
-            wait_s = float(wait) if wait.isdecimal() else 0.0
-            raise UnreachableError(f"{self.url} answered {status}", wait_s)
+            raise UnreachableError(f"{self.url} answered {status}", _web().seconds_in(wait))
         return status, answer
 
 

@@ -1,7 +1,10 @@
 """One HTTP exchange, over the standard library's client."""
 
+import email.utils
+import encodings.idna  # noqa: F401 - else the first connection imports it, maybe during a fork
 import http.client
 import ipaddress
+import time
 import urllib.parse
 import urllib.request
 
@@ -17,6 +20,16 @@ def exchange(url: str, body: bytes | None, headers: dict[str, str]) -> tuple[int
     except (ValueError, http.client.HTTPException) as error:
         # A bad header's message would quote the token.
         raise OSError(f"{type(error).__name__}: check STEPTRACE_URL and STEPTRACE_TOKEN") from None
+
+
+def seconds_in(retry_after: str) -> float:
+    """``Retry-After`` is a number of seconds or a date. Anything else asks for no wait."""
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    try:
+        return max(email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+    except (ValueError, OverflowError):
+        return 0.0
 
 
 def _opener(url: str) -> urllib.request.OpenerDirector:

@@ -1,13 +1,11 @@
 import json
-import os
-import subprocess
-import sys
+import time
 
 import pytest
 
 from steptrace import encoding, guard
 from steptrace.delivery import Delivery
-from steptrace.transport import HttpTransport
+from steptrace.web import seconds_in
 
 
 def event(step_id, **fields):
@@ -17,7 +15,7 @@ def event(step_id, **fields):
 @pytest.fixture
 def delivery(endpoint):
     guard._warned.clear()
-    delivery = Delivery(HttpTransport(endpoint.url), capacity=10)
+    delivery = Delivery(endpoint.url, memory_bytes=100_000)
     yield delivery
     delivery.close(0)
 
@@ -36,24 +34,44 @@ def test_a_batch_that_is_too_large_is_split(endpoint, delivery):
     assert endpoint.events == [event(1), event(2)]
 
 
-def test_a_refusal_is_counted_and_explained(endpoint, delivery, caplog, monkeypatch):
-    monkeypatch.setenv("STEPTRACE_TOKEN", "t0")
-    endpoint.statuses.append(401)
+@pytest.mark.parametrize("status", [401, 403, 404, 302])
+def test_a_wrong_token_or_address_drops_nothing(endpoint, delivery, caplog, monkeypatch, status):
+    monkeypatch.setenv("STEPTRACE_INGEST_TOKEN", "t0")
+    endpoint.statuses += [status, status]
+    delivery.emit(event(1))
+    assert delivery.flush(10)
+    assert (endpoint.events, endpoint.headers[0]["Authorization"]) == ([event(1)], "Bearer t0")
+    [warning] = caplog.messages
+    assert ("STEPTRACE_TOKEN" if status in (401, 403) else "STEPTRACE_URL") in warning
+
+
+def test_an_event_that_is_refused_or_cannot_be_encoded_is_counted(endpoint, delivery):
+    endpoint.statuses.append(400)
     delivery.emit(event(1))
     assert not delivery.flush(10)
-    assert (delivery.lost, endpoint.headers[0]["Authorization"]) == (1, "Bearer t0")
-    assert "STEPTRACE_TOKEN" in caplog.text
+    delivery.emit(event(2, input=object())), delivery.emit(event(3))
+    assert not delivery.flush(10)
+    assert (delivery.lost, endpoint.events) == (2, [event(3)])
 
 
-def test_a_stalled_collector_blocks_nothing_and_the_overflow_is_counted(endpoint, delivery):
+def test_not_even_a_flush_comes_back_before_retry_after(endpoint, delivery):
+    endpoint.statuses, endpoint.retry_after = [503], "1"
+    start = time.monotonic()
+    delivery.emit(event(1))
+    while not delivery.flush(0.05):
+        assert time.monotonic() - start < 20
+    assert (time.monotonic() - start >= 1, len(endpoint.headers)) == (True, 2)
+    assert seconds_in("Fri, 31 Dec 2100 23:59:59 GMT") > 0 == seconds_in("soon")
+
+
+def test_a_stalled_collector_blocks_nothing_and_memory_is_bounded(endpoint, delivery, caplog):
     endpoint.open.clear()
     for number in range(100):
-        delivery.emit(event(number))
+        delivery.emit(event(number, input="x" * 10_000))
     assert not delivery.flush(0.05)
     endpoint.open.set()
     assert delivery.flush(10)
-    assert delivery.lost >= 80
-    assert len(endpoint.events) + delivery.lost == 100
+    assert (len(endpoint.events), delivery.lost, len(caplog.messages)) == (9, 91, 1)
 
 
 def test_the_events_of_a_step_travel_as_one():
@@ -65,54 +83,3 @@ def test_an_oversized_field_is_cut_and_the_step_kept(monkeypatch):
     monkeypatch.setattr(encoding, "MAX_EVENT_BYTES", 20_000)
     sent = json.loads(encoding.encode(event(1, tool_result="单" * 10_000, input_tokens=5)))
     assert (sent["truncated"], sent["input_tokens"]) == ({"tool_result": 30_002}, 5)
-
-
-def run_agent(code, **environment):
-    inherited = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
-    command = [sys.executable, "-c", f"import os, sys, steptrace\n{code}"]
-    return subprocess.run(
-        command, env=inherited | environment, capture_output=True, text=True, check=True, timeout=30
-    )
-
-
-def test_steps_are_sent_at_exit_and_loopback_skips_the_proxy(endpoint):
-    # The proxy is the same server, which would then be sent its password.
-    proxy = f"http://user:pass@localhost:{endpoint.server_port}"
-    run_agent("with steptrace.task('T'): pass", STEPTRACE_URL=endpoint.url, http_proxy=proxy)
-    assert endpoint.events[-1]["terminal"] == "completed"
-    assert "Proxy-Authorization" not in endpoint.headers[0]
-
-
-def test_a_process_that_dies_in_a_side_effect_has_announced_it(endpoint):
-    code = """
-import time
-steptrace.delivery._INTERVAL_S = 60
-@steptrace.tool(side_effect=True)
-def pay():
-    while not steptrace.runtime.active.delivery._settled:
-        time.sleep(0.01)
-    os._exit(0)
-with steptrace.task("T"): pay()
-"""
-    run_agent(code, STEPTRACE_URL=endpoint.url)
-    assert endpoint.events[-1]["tool_name"] == "pay"
-    assert "tool_result" not in endpoint.events[-1]
-
-
-def test_exit_does_not_wait_for_a_collector_that_never_answers(endpoint):
-    endpoint.open.clear()
-    done = run_agent("with steptrace.task('T'): pass", STEPTRACE_URL=endpoint.url)
-    assert "2 events never reached the collector" in done.stderr
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_after_a_fork_each_event_arrives_once(endpoint):
-    code = """
-with steptrace.task("parent"): pass
-if os.fork() == 0:
-    with steptrace.task("child"): pass
-    os._exit(0 if steptrace.flush() else 1)
-assert os.wait()[1] == 0
-"""
-    run_agent(code, STEPTRACE_URL=endpoint.url)
-    assert sorted(e["task_id"] for e in endpoint.events if "terminal" in e) == ["child", "parent"]

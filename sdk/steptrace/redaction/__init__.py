@@ -1,0 +1,1 @@
+"""Takes secrets out of events. The SDK and the collector run this one engine."""
