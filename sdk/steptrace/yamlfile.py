@@ -165,6 +165,8 @@ class _Open:
     anchor: str | None
     key: Node | None = None
     """In a mapping, the key that waits for its value."""
+    merges: bool = False
+    """It has an unquoted ``<<``."""
 
 
 class _Builder:
@@ -179,7 +181,7 @@ class _Builder:
         kind = type(event).__name__.removesuffix("Event")
         if kind in ("MappingEnd", "SequenceEnd"):
             ended = self._open.pop()
-            self._add(_merged(ended.node), ended.anchor)
+            self._add(_merged(ended.node) if ended.merges else ended.node, ended.anchor)
         if kind not in ("Scalar", "Alias", "MappingStart", "SequenceStart"):
             return
         node = Node(self._file, event.start_mark.line + 1, "the file", None)
@@ -193,6 +195,8 @@ class _Builder:
             node.typed = event.value
             node.value = event.value if event.style else scalar(event.value)
             node.weight += len(event.value)
+            if event.value == "<<" and not event.style and self._open and not self._open[-1].key:
+                self._open[-1].merges = True
             self._add(node, event.anchor)
         elif kind == "Alias":
             self._add(self._aliased(node, event.anchor), None)
@@ -238,12 +242,9 @@ class _Builder:
 
 
 def _merged(node: Node) -> Node:
-    """Apply ``<<: *other``. Where ``<<`` holds anything but mappings, it is an ordinary key."""
-    if isinstance(node.value, dict) and (merge := node.value.get("<<")) and merge.value:
-        sources = [item.value for item in merge.items() if isinstance(item.value, dict)]
-        if len(sources) == len(merge.items()):
-            del node.value["<<"]
-            for source in sources:
-                for name, child in source.items():
-                    node.value.setdefault(name, child)
+    """Apply ``<<: *other``, where the mapping's own keys win."""
+    if isinstance(node.value, dict):
+        for source in node.value.pop("<<").items():
+            for name, child in source.mapping().items():
+                node.value.setdefault(name, child)
     return node

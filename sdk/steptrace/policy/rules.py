@@ -73,7 +73,7 @@ def _read(given: dict[str, Node], readers: dict[str, Callable[[Node], Any]]) -> 
     }
 
 
-def _conditions(node: Node) -> tuple[Condition, ...]:
+def read_conditions(node: Node) -> tuple[Condition, ...]:
     conditions = []
     for item in node.items():
         text = item.text()
@@ -101,7 +101,7 @@ _TASK_RULES: dict[str, Callable[[Node], Any]] = {
 _TOOL_RULES: dict[str, Callable[[Node], Any]] = {
     "max_calls_per_task": Node.whole,
     "require_idempotency_key": _key_rule,
-    "deny_when": _conditions,
+    "deny_when": read_conditions,
     "require_human_approval": Node.flag,
-    "require_human_approval_when": _conditions,
+    "require_human_approval_when": read_conditions,
 }

@@ -1,0 +1,53 @@
+"""Stored results of cases, arranged case by case and version against version."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from steptrace_analysis.task import TaskSummary
+
+ORIGIN = "eval"
+_RUN = re.compile(r"(eval-[0-9a-f]{12})-\d+")
+
+
+def new_run_id() -> str:
+    """A run's trials are stored as ``RUN-1``, ``RUN-2``, …"""
+    return f"eval-{os.urandom(6).hex()}"
+
+
+def _run_of(task: TaskSummary) -> str | None:
+    match = _RUN.fullmatch(task["task_id"])
+    return match and match[1]
+
+
+@dataclass
+class Cell:
+    """The trials of one case in the latest run that had it, for one version."""
+
+    trials: list[TaskSummary] = field(default_factory=list)
+
+    @property
+    def passed(self) -> int:
+        return sum(trial["success"] is True for trial in self.trials)
+
+    @property
+    def rate(self) -> float:
+        return self.passed / len(self.trials)
+
+    @property
+    def telling(self) -> TaskSummary:
+        """A trial that failed, if any did."""
+        return next((trial for trial in self.trials if not trial["success"]), self.trials[0])
+
+
+def arrange(newest_first: Iterable[TaskSummary]) -> dict[str, dict[str, Cell]]:
+    """By version, the most recently run first, and then by case. A missing version is ``""``."""
+    versions: dict[str, dict[str, Cell]] = {}
+    for task in newest_first:
+        if task["case_id"] is None or task["success"] is None:
+            continue
+        cell = versions.setdefault(task["version"] or "", {}).setdefault(task["case_id"], Cell())
+        if not cell.trials or _run_of(task) == _run_of(cell.trials[0]):
+            cell.trials.append(task)
+    return versions

@@ -1,0 +1,1 @@
+"""Regression cases: YAML files that give an agent an input and mocks, and say what to expect."""

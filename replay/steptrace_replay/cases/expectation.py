@@ -1,0 +1,26 @@
+"""One thing that a case expects of a run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from steptrace.yamlfile import Node
+from steptrace_analysis.task import Task
+
+Test = Callable[[Task], str | None]
+"""Says what happened instead, or ``None`` if the expectation is met."""
+
+
+@dataclass(frozen=True)
+class Expectation:
+    key: str
+    line: int
+    wanted: str
+    test: Test
+    holds_throughout: bool = False
+    """Once broken it stays broken, so it can be judged on a run that was stopped."""
+
+    @classmethod
+    def at(
+        cls, node: Node, wanted: str, test: Test, *, holds_throughout: bool = False
+    ) -> "Expectation":
+        return cls(node.key, node.line, wanted, test, holds_throughout)

@@ -1,0 +1,90 @@
+"""One run of a case, held against what the case expects."""
+
+from itertools import groupby
+
+from steptrace.event import Step, has_failed
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.labels import error_text
+from steptrace_analysis.task import Task
+from steptrace_replay.cases.call_checks import calls_of
+from steptrace_replay.cases.files import Case
+from steptrace_replay.cases.patterns import call_text, value_text
+from steptrace_replay.cases.report import Failure, Trial
+from steptrace_replay.run import Run
+
+_MOST_LINES = 60
+
+
+def judge(case: Case, run: Run, task: Task, seconds: float) -> Trial:
+    try:
+        failures = _failures(case, run, task)
+    except BadInputError as error:
+        return not_run(f"{case.file}: {error}", run.printed, seconds)
+    return Trial(
+        status="failed" if failures else "passed",
+        failures=failures,
+        error=None,
+        trajectory=_trajectory(task),
+        outcome=task["outcome"],
+        steps=task["step_count"],
+        tool_calls=task["tool_calls"],
+        tool_failures=task["tool_failures"],
+        cost_usd=task["cost_usd"] if task["model_calls"] else task["cost_usd"] or 0.0,
+        unpriced_calls=task["unpriced_calls"],
+        seconds=seconds,
+        printed=run.printed if failures else "",
+        task_id=None,
+    )
+
+
+def not_run(error: str, printed: str, seconds: float) -> Trial:
+    return Trial(
+        status="error",
+        failures=[],
+        error=error,
+        trajectory=[],
+        outcome=None,
+        steps=0,
+        tool_calls=0,
+        tool_failures=0,
+        cost_usd=None,
+        unpriced_calls=0,
+        seconds=seconds,
+        printed=printed,
+        task_id=None,
+    )
+
+
+def _failures(case: Case, run: Run, task: Task) -> list[Failure]:
+    cut_short = (run.miss and run.miss["message"]) or run.crash or run.error
+    failures = [
+        Failure(key=one.key, line=one.line, expected=one.wanted, actual=actual)
+        for one in case.expectations
+        if (one.holds_throughout or not cut_short) and (actual := one.test(task))
+    ]
+    # An agent that raises has failed, unless the case says that it should end so.
+    if run.raised and not any(one.key == "final_state" for one in case.expectations):
+        said = ": ".join(filter(None, map(run.raised.get, ("error_type", "error_message"))))
+        cut_short = cut_short or f"The agent raised {said}"
+    if cut_short:
+        wanted = "the agent runs to its end"
+        failures.append(Failure(key="run", line=case.line, expected=wanted, actual=cut_short))
+    return failures
+
+
+def _trajectory(task: Task) -> list[str]:
+    lines, number = [], 1
+    for text, repeats in groupby(map(_call_line, calls_of(task))):
+        times = len(list(repeats))
+        lines.append(f"{number}. {text}" + (f"  ({times} times)" if times > 1 else ""))
+        number += times
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 10 : -10] = ["…"]
+    ending = " / ".join(filter(None, (task["outcome"], task["terminal_reason"])))
+    response = "" if task["output"] is None else f": {value_text(task['output'], 200)}"
+    return [*lines, f"Ended as {ending}{response}"]
+
+
+def _call_line(call: Step) -> str:
+    result = error_text(call) if has_failed(call) else value_text(call.get("tool_result"))
+    return f"{call_text(call.get('tool_name', ''), call.get('tool_args'))} → {result}"

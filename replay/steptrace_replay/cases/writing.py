@@ -1,0 +1,123 @@
+"""A recorded task as the text of a case."""
+
+import hashlib
+import re
+from typing import Any
+
+import yaml
+
+from steptrace import notes
+from steptrace.event import Step
+from steptrace.yamlfile import FileError, scalar
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.formats import one_line
+from steptrace_analysis.task import Task
+from steptrace_replay.cases.files import FORMAT, parse_cases
+from steptrace_replay.cases.proposing import propose
+from steptrace_replay.cases.transcribing import answer_of, mock_of, tool_calls
+from steptrace_replay.conversation import Conversation
+from steptrace_replay.steps import entries, hook_of, note, own_steps, why_unanswerable
+
+_NAME_CHARS = 60
+
+
+def case_name(task_id: str) -> str:
+    """Safe as a file's name, and different for different ids."""
+    name = re.sub(r"[^\w-]+", "_", task_id).strip("-_")[:_NAME_CHARS]
+    digest = hashlib.sha256(task_id.encode(errors="replace")).hexdigest()[:8]
+    return name if name == task_id and name != "policy" else f"{name or 'task'}-{digest}"
+
+
+def write_case(task: Task, *, model_turns: bool = False) -> str:
+    """``task`` has its whole steps. What is recorded only ever becomes data, or a comment."""
+    steps = own_steps(task["steps"])
+    name = case_name(task["task_id"])
+    head = {"format": FORMAT, "case_id": name, "task_id": task["task_id"], "input": task["input"]}
+    gaps = [] if task["input"] is not None else ["The task's input was not recorded. Fill it in."]
+    for entry in entries(steps)[:1]:
+        if types := note(entry, notes.INPUT_TYPES):
+            head["input_types"] = types
+        if "input" in entry.get("truncated", {}):
+            gaps.append("The task's input was too large to store whole. Complete it.")
+    expected, reasons = propose(task)
+    observations = [step for step in steps if hook_of(step) == "observe"]
+    if not observations:
+        observations = [turn | {"name": "*"} for turn in Conversation(steps).user_turns]
+    answers: dict[str, Any] = {
+        "mock_tools": _mocks(tool_calls(steps), gaps),
+        "mock_inputs": _mocks(observations, gaps),
+        "model_turns": _turns(steps, gaps) if model_turns else None,
+    }
+    text = "\n".join(
+        [
+            _comments([task["diagnosis"]["sentence"], *(f"TODO: {gap}" for gap in gaps)])
+            + _dump(head),
+            _comments(["Proposed from the run; change it to what is right.", *reasons[:10]])
+            + _dump({"expected": expected}),
+            *(_dump({key: mocks}) for key, mocks in answers.items() if mocks),
+        ]
+    )
+    try:
+        parse_cases(text, f"{name}.yaml")
+    except FileError as error:
+        raise BadInputError(f"{task['task_id']} cannot be made a case: {error}") from None
+    return text
+
+
+def _mocks(calls: list[Step], gaps: list[str]) -> dict[str, Any]:
+    by_name: dict[str, list[Step]] = {}
+    for call in calls:
+        name = call.get("tool_name") or call.get("name", "")
+        if (reason := why_unanswerable(call)) is None:
+            by_name.setdefault(name, []).append(call)
+        elif (gap := f"A call of {name} has no mock of its own: {reason}.") not in gaps:
+            gaps.append(gap)
+    return {name: mock_of(own) for name, own in by_name.items()}
+
+
+def _turns(steps: list[Step], gaps: list[str]) -> list[Any]:
+    models = [step for step in steps if hook_of(step) == "model"]
+    turns: list[Any] = []
+    for step in [step for step in models if "hook" in step] or models:
+        if reason := why_unanswerable(step):
+            gaps.append(f"Model turn {len(turns) + 1} and later ones are left out: {reason}.")
+            break
+        turns.append(answer_of(step))
+    return turns
+
+
+def _comments(lines: list[str]) -> str:
+    """A line break in recorded text would end the comment, and what follows would be read."""
+    printable = ("".join(c if c.isprintable() else " " for c in line[:2000]) for line in lines)
+    return "".join(f"# {one_line(line, 200)}\n" for line in dict.fromkeys(printable))
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    style = None
+    if not text.replace("\n", "").isprintable() or not isinstance(scalar(text), str):
+        style = '"'
+    elif "\n" in text:
+        style = "|"
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def _dump(section: dict[str, Any]) -> str:
+    """Innermost lists and mappings go on one line, but a section's own keys never do."""
+    nested = any(isinstance(value, dict | list) for value in section.values())
+    text = yaml.dump(
+        section,
+        Dumper=_Dumper,
+        allow_unicode=True,
+        sort_keys=False,
+        width=100,
+        default_flow_style=None if nested else False,
+    )
+    return text.removesuffix("...\n") if text.endswith("\n...\n") else text
