@@ -1,4 +1,4 @@
-"""What a reader can do with a task besides replaying it: judge it, and take its evidence away."""
+"""What a reader can do with a task besides replaying it: judge it, or take it away as a file."""
 
 import re
 import uuid
@@ -8,6 +8,7 @@ import streamlit as st
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.evidence import evidence_markdown, evidence_yaml
 from steptrace_analysis.service import Service
+from steptrace_replay.cases.writing import case_name, write_case
 
 
 def verdict_menu(service: Service, task_id: str) -> None:
@@ -49,3 +50,20 @@ def evidence_menu(service: Service, task_id: str) -> None:
             "application/yaml",
             on_click="ignore",
         )
+
+
+def case_menu(service: Service, task_id: str) -> None:
+    def button(label: str, about: str, *, model_turns: bool) -> None:
+        st.download_button(
+            label,
+            lambda: write_case(service.get_task(task_id), model_turns=model_turns),
+            f"{case_name(task_id)}.yaml",
+            "application/yaml",
+            on_click="ignore",
+        )
+        st.caption(about)
+
+    with st.popover("Make a case"):
+        button("With the model's turns", "Tests your code, offline and free.", model_turns=True)
+        button("Tools only", "Tests a new prompt or model, which it calls.", model_turns=False)
+        st.caption("Run it with `steptrace eval FILE --agent module:function`.")
