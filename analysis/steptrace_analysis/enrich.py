@@ -1,12 +1,16 @@
 """What settings and price lists add to a step: its cost, a returned error, its side effect."""
 
 from steptrace.event import Step, has_failed
+from steptrace.redaction.markers import OPENING
 from steptrace_analysis.calls import is_model_call, is_tool_call
+from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.merge import mark_derived
 from steptrace_analysis.outcomes import TERMINALS, nearest_outcome
 from steptrace_analysis.pricing import list_cost
 from steptrace_analysis.returned_errors import returned_error
 from steptrace_analysis.settings import Settings
+
+_MARKER = OPENING.encode()
 
 
 def enrich(step: Step, settings: Settings) -> None:
@@ -24,6 +28,9 @@ def enrich(step: Step, settings: Settings) -> None:
         if step["terminal"].lower() != outcome:
             step.setdefault("terminal_reason", step["terminal"])
         step["terminal"] = outcome
+    step.pop("redacted", None)
+    if _MARKER in dumps(step):
+        step["redacted"] = sorted(name for name, value in step.items() if _MARKER in dumps(value))
 
 
 def _add_cost(step: Step, settings: Settings) -> None:

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 from steptrace_analysis.alerts.rules import AlertSettings
 from steptrace_analysis.findings.thresholds import Thresholds
 from steptrace_analysis.operations import Retention, ServerSettings, Tokens
+from steptrace_analysis.privacy_settings import PrivacySettings
 from steptrace_analysis.section import Section
 
 
@@ -60,6 +61,8 @@ class Settings(Section):
     """Prices that add to the built-in list, or replace its entries."""
     findings: Thresholds = Field(default_factory=Thresholds)
     """When each finding fires."""
+    privacy: PrivacySettings = Field(default_factory=PrivacySettings)
+    """What is taken out of events before they are stored."""
     server: ServerSettings = Field(default_factory=ServerSettings)
     """Names and limits of the server."""
     tokens: Tokens = Field(default_factory=Tokens)

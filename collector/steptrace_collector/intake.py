@@ -1,7 +1,7 @@
 """What came through each door, and why anything was refused. Exporters never show that."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from steptrace.times import now_iso
 from steptrace_analysis.formats import one_line
@@ -11,7 +11,8 @@ _REASONS_KEPT = 50
 
 
 class IntakeLog:
-    def __init__(self) -> None:
+    def __init__(self, redact: Callable[[str], str]) -> None:
+        self._redact = redact
         self._lock = threading.Lock()
         self._doors: dict[str, Intake] = {}
         self._reasons: dict[tuple[str, str], Problem] = {}
@@ -27,7 +28,7 @@ class IntakeLog:
             door["accepted"] += accepted
             door["rejected"] += len(reasons)
             door["last_at"] = now
-            for reason in (one_line(text, 400) for text in reasons):
+            for reason in (one_line(self._redact(text), 400) for text in reasons):
                 earlier = self._reasons.pop((source, reason), None)
                 self._reasons[source, reason] = Problem(
                     source=source,

@@ -10,7 +10,7 @@ from steptrace_analysis.errors import SteptraceError
 from steptrace_dashboard.filters import search_box
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.nodes import Node, badge, el, notice
-from steptrace_dashboard.pages import compare, overview, status, task, tasks
+from steptrace_dashboard.pages import backtest, compare, evals, overview, status, task, tasks
 from steptrace_dashboard.view import ASSETS, load_styles, show
 
 
@@ -27,6 +27,8 @@ _PAGES = (
     _Page("Tasks", "tasks", tasks.render),
     _Page("Task", "task", task.render, listed=False),
     _Page("Compare", "compare", compare.render),
+    _Page("Evals", "evals", evals.render),
+    _Page("Backtest", "backtest", backtest.render),
     _Page("Status", "status", status.render),
 )
 

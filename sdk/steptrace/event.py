@@ -113,6 +113,8 @@ class Step(TypedDict, total=False):
     """The fields that steptrace inferred, as opposed to those that the sender stated."""
     truncated: dict[str, int]
     """The fields that were cut, each with its full size in bytes."""
+    redacted: list[str]
+    """The fields that hold a redaction marker, and so are not what the agent saw."""
     sources: list[str]
     """The keys of all the source records that are needed to make this step again."""
 

@@ -10,6 +10,8 @@ class ToolCall(TypedDict, total=False):
     name: Required[str]
     arguments: Any
     """Parsed. It stays text only when the model wrote something that is not JSON."""
+    args_hash: str
+    """The hash of the arguments as they were sent, when redaction changed or removed them."""
 
 
 class Message(TypedDict, total=False):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from steptrace.redaction.markers import ARGUMENTS
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages.form import Message, ToolCall
 
@@ -152,6 +153,13 @@ def _tool_call(source: dict[str, Any]) -> ToolCall:
         if (arguments := details.get(key)) is not None:
             call["arguments"] = {} if arguments == "" else parse_if_json(arguments)
             break
+    digest = source.get("args_hash")
+    if isinstance(arguments := call.get("arguments"), dict) and ARGUMENTS in arguments:
+        digest = arguments[ARGUMENTS]
+        # With nothing else left, the hash stands in for the arguments in a replay.
+        call["arguments"] = {k: v for k, v in arguments.items() if k != ARGUMENTS} or arguments
+    if isinstance(digest, str):
+        call["args_hash"] = digest
     return call
 
 

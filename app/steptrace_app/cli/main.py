@@ -9,9 +9,11 @@ from steptrace_analysis.errors import SteptraceError
 from steptrace_app.cli import (
     backtest,
     backup,
+    case,
     delete,
     demo,
     diff,
+    eval,
     export,
     import_,
     mcp,
@@ -40,6 +42,8 @@ app.command("show")(show.show)
 app.command("diff")(diff.diff)
 app.command("stats")(stats.stats)
 app.command("replay")(replay.replay)
+app.command("case")(case.case)
+app.command("eval")(eval.evaluate)
 app.command("backtest")(backtest.backtest)
 app.command("export")(export.export)
 app.command("backup")(backup.backup)

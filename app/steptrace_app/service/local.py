@@ -49,6 +49,7 @@ from steptrace_collector.linking import linked_groups
 from steptrace_collector.pipeline import rebuilding
 from steptrace_collector.pipeline.deriving import assemble_safely
 from steptrace_collector.pipeline.pipeline import Pipeline
+from steptrace_collector.privacy.records import Protection
 from steptrace_store import alerts, derived, exporting, figures, listing, outlines, sources
 from steptrace_store.engine import Engine
 from steptrace_store.review import breakdowns
@@ -61,7 +62,8 @@ class LocalService:
 
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self.settings = settings
-        self.intake = IntakeLog()
+        self.privacy = Protection(settings)
+        self.intake = IntakeLog(self.privacy.text)
         self.pipeline = Pipeline(engine, settings)
         self.admission = Admission()
         self.lifecycle = Lifecycle(engine, self.pipeline, settings)
@@ -84,6 +86,7 @@ class LocalService:
 
     def accept(self, source: str, decoded: Decoded) -> Receipt:
         """Store what one request held, and count it under the door it came through."""
+        decoded = self.privacy.apply(decoded)
         self.pipeline.add(decoded.records)
         self.intake.count(source, len(decoded.records), [r["reason"] for r in decoded.rejected])
         return Receipt(accepted=len(decoded.records), rejected=decoded.rejected)
@@ -173,7 +176,8 @@ class LocalService:
 
     def delete(self, deletion: Deletion) -> Deleted:
         resolved = replace(deletion, task_ids=tuple(map(self._resolve, deletion.task_ids)))
-        user_ids = None if deletion.user_id is None else [clean(deletion.user_id)]
+        user = None if deletion.user_id is None else clean(deletion.user_id)
+        user_ids = None if user is None else [user, self.privacy.stored_user_id(user)]
         return self.lifecycle.delete(resolved, user_ids)
 
     def backup(self, path: Path) -> None:

@@ -184,6 +184,7 @@ READERS: dict[str, Reader] = {
     "error_code": _error,
     "attributes": _object,
     "derived": _names,
+    "redacted": _names,
     "truncated": _sizes,
 }
 """Every field that a sender may set."""

@@ -42,7 +42,9 @@ def merge_tool(kept: Draft, repeat: Draft, between: list[Draft]) -> None:
     if is_span(kept) and not failed(kept):
         # An MCP span knows of an error that the framework handed on as a plain result.
         _gain(kept, repeat, _ERROR_FIELDS)
-    _gain_payloads(kept, repeat, between, ("tool_args", "tool_result"))
+    # Where redaction changed or removed the arguments, their hash has to come with them.
+    arguments = () if "tool_args" in kept else ("tool_args", "tool_args_hash")
+    _gain_payloads(kept, repeat, between, (*arguments, "tool_result"))
     demote(repeat, kept, model=False)
 
 

@@ -18,7 +18,7 @@ from steptrace_collector.reconcile.tree import (
     set_aside,
 )
 
-_OUT_OF_BUDGET = re.compile(
+OUT_OF_BUDGET = re.compile(
     r"MaxTurnsExceeded|Max turns \S* ?exceeded|UsageLimitExceeded|GraphRecursionError"
     r"|CallLimitExceeded|MaxIterations|MaxSteps"
 )
@@ -129,7 +129,7 @@ def _set_terminal(root: Draft, calls: list[Draft], steps: list[Draft]) -> None:
         return
     kind, message = culprit.get("error_type", ""), culprit.get("error_message", "")
     signs = f"{kind} {message[:100]}"
-    terminal = "budget_exhausted" if _OUT_OF_BUDGET.search(signs) else "failed"
+    terminal = "budget_exhausted" if OUT_OF_BUDGET.search(signs) else "failed"
     derive(root, "terminal", "awaiting_approval" if _PAUSED.search(kind) else terminal)
     if "terminal_reason" not in root:
         reason = message.strip().partition("\n")[0][:200] or kind or culprit.get("error_code", "")

@@ -80,10 +80,15 @@ def _fill(step: Draft, request: Request, rivals: list[Draft]) -> None:
     if not is_span(step) or request.asked_in is None:
         return
     used: list[Draft] = []
+    unnamed = "tool_args_hash" not in step or "tool_args_hash" in step.get("derived", ())
     if "arguments" in call and not _has_named_arguments(step, call["arguments"]):
+        unnamed = True
         if "tool_args" in step:
             step["attributes"] = {**step["attributes"], "stated.tool_args": step["tool_args"]}
         derive(step, "tool_args", call["arguments"])
+        used = [request.asked_in]
+    if "args_hash" in call and unnamed and (used or "tool_args" not in step):
+        derive(step, "tool_args_hash", call["args_hash"])
         used = [request.asked_in]
     result = request.result
     if "tool_result" not in step and result and "content" in result and request.answered_in:
@@ -127,6 +132,8 @@ def _tool_step(request: Request) -> Draft:
         fields["tool_call_id"] = call["id"]
     if "arguments" in call:
         fields["tool_args"] = call["arguments"]
+    if "args_hash" in call:
+        fields["tool_args_hash"] = call["args_hash"]
     if result and "content" in result:
         fields["tool_result"] = parse_if_json(result["content"])
     if result and result.get("is_error"):

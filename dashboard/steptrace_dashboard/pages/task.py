@@ -10,7 +10,7 @@ from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import compare_link, link
 from steptrace_dashboard.nodes import Node, el, notice
 from steptrace_dashboard.task import header
-from steptrace_dashboard.task.actions import evidence_menu, verdict_menu
+from steptrace_dashboard.task.actions import case_menu, evidence_menu, verdict_menu
 from steptrace_dashboard.task.lanes import lanes
 from steptrace_dashboard.task.neighbours import neighbour_links
 from steptrace_dashboard.task.outline import outline
@@ -68,6 +68,7 @@ def render(host: Host) -> None:
         show(
             "compare", el("div.row.end", el("a.button", label, href=other or compare_link(task_id)))
         )
+        case_menu(service, task_id)
         verdict_menu(service, task_id)
         evidence_menu(service, task_id)
     with replayed:

@@ -1,0 +1,1 @@
+"""Applies the privacy settings to source records, before they are stored."""

@@ -1,0 +1,112 @@
+"""The one way from a decoded record to one that may be stored."""
+
+import os
+import pkgutil
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, cast
+
+from steptrace.event import Step
+from steptrace.redaction.content import label, withheld
+from steptrace.redaction.privacy import Privacy
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.records import Decoded, Record, Rejection
+from steptrace_analysis.settings import Settings
+from steptrace_collector.events.identity import content_id
+from steptrace_collector.privacy.reasons import without_values
+from steptrace_collector.privacy.restricting import restricted, with_own_error
+from steptrace_collector.privacy.sieve import may_change
+from steptrace_collector.privacy.signals import redacted
+
+
+class Protection:
+    """Applying it twice changes nothing more, so an export can be imported again."""
+
+    def __init__(self, settings: Settings) -> None:
+        chosen = settings.privacy
+        self._settings = settings
+        try:
+            self._privacy = Privacy(
+                [*(["credentials"] if chosen.credentials else []), *chosen.redact],
+                chosen.patterns,
+                _load(chosen.callback) if chosen.callback else None,
+                chosen.content,
+                os.environ.get("STEPTRACE_HASH_KEY", "").strip(),
+            )
+        except ValueError as error:
+            raise BadInputError(f"privacy: {error}") from None
+
+    def apply(self, decoded: Decoded) -> Decoded:
+        """Nothing given is modified."""
+        records = decoded.records
+        suspect = [True] * len(records)
+        if self._privacy.only_redacts:
+            suspect = may_change(self._privacy.redactor, records)
+        return Decoded(
+            [self._record(r) if flag else r for r, flag in zip(records, suspect, strict=True)],
+            [
+                Rejection(position=item["position"], reason=self.text(item["reason"]))
+                for item in decoded.rejected
+            ],
+        )
+
+    def text(self, message: str) -> str:
+        """A rejection's reason or a log line, which may quote what was sent."""
+        if self._privacy.content != "full":
+            message = without_values(message)
+        return self._privacy.redactor.text(message)
+
+    def stored_user_id(self, user_id: str) -> str:
+        """An id that a rule would redact is stored as a pseudonym."""
+        return self._privacy.person(user_id)
+
+    def _record(self, record: Record) -> Record:
+        privacy = self._privacy
+        if record.kind == "step":
+            step = record.body
+            if privacy.content == "none":
+                step = with_own_error(step, self._settings)
+            body = cast("dict[str, Any]", privacy.step(cast("Step", step)))
+        elif record.kind == "score":
+            body = self._score(record.body)
+        else:
+            narrowed = restricted(record, privacy, self._settings)
+            body = privacy.with_key(redacted(narrowed, privacy))
+        return self._with_signed_id(record, body)
+
+    def _score(self, score: dict[str, Any]) -> dict[str, Any]:
+        texts = {name: score[name] for name in ("value", "comment", "source") if name in score}
+        if self._privacy.content == "none":
+            texts = {k: withheld(v) if k == "comment" else _verdict(v) for k, v in texts.items()}
+        return {**score, **self._privacy.with_key(self._privacy.redactor.value(texts))}
+
+    def _with_signed_id(self, record: Record, body: dict[str, Any]) -> Record:
+        """An id that was made from the content would let a guess at that content be checked."""
+        key = record.key
+        if self._privacy.is_keyed and _is_made_from_content(record):
+            digest, dash, occurrence = key.partition("-")
+            key = self._privacy.sign(digest)[: len(digest)] + dash + occurrence
+            if record.kind != "log":
+                body = body | {f"{record.kind}_id": key}
+        return replace(record, key=key, body=body)
+
+
+def _is_made_from_content(record: Record) -> bool:
+    if record.kind == "span":
+        return False
+    content = {name: value for name, value in record.body.items() if name != f"{record.kind}_id"}
+    return len(record.key) >= 20 and record.key.startswith(content_id(content))
+
+
+def _verdict(value: Any) -> Any:
+    return value if value in ("成功", "失败") else label(value)
+
+
+def _load(spec: str) -> Callable[[str], str]:
+    try:
+        function = pkgutil.resolve_name(spec)
+    except Exception as error:
+        raise ValueError(f"the callback {spec!r} cannot be imported: {error!r}") from None
+    if not callable(function):
+        raise ValueError(f"the callback {spec!r} is not a function; write module:function")
+    return cast("Callable[[str], str]", function)
