@@ -1,5 +1,6 @@
 """The ``steptrace`` command."""
 
+import gc
 import io
 import sys
 
@@ -53,6 +54,8 @@ app.command("mcp")(mcp.mcp)
 
 
 def main() -> None:
+    # Ingest makes millions of short-lived objects and few cycles; the default is 700.
+    gc.set_threshold(50_000, 20, 20)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A console may lack Chinese.
