@@ -41,6 +41,8 @@ class Ask:
     """Whether the agent has already been given something that was not recorded."""
     remarks: list[Miss] = field(default_factory=list)
     """Where a source puts the differences that don't stop the run."""
+    notes: list[str] = field(default_factory=list)
+    """Where it says what it could not check."""
 
 
 class Source(Protocol):

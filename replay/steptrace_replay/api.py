@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from steptrace.event import Step
 from steptrace.times import now_iso
 from steptrace_analysis.task import Task
-from steptrace_replay.plan import Job, Plan, new_job
+from steptrace_replay.plan import Job, Plan, is_live, new_job
 from steptrace_replay.process import Workers
 from steptrace_replay.readiness import check_replayable
 from steptrace_replay.remote import Remote
@@ -24,6 +24,7 @@ Agent = str | Callable[[Any], Any]
 """``module:function``, found from the current directory, or a module's function itself."""
 
 DEFAULT_TIMEOUT_S = 60.0
+_LIVE_TIMEOUT_S = 600.0
 
 
 class Store(Protocol):
@@ -40,7 +41,7 @@ def replay(
     *,
     plan: Plan | None = None,
     url: str | None = None,
-    timeout_s: float = DEFAULT_TIMEOUT_S,
+    timeout_s: float | None = None,
 ) -> ReplayResult:
     """Replay a task of the server at ``url`` (default ``STEPTRACE_URL``), and store the run."""
     return replay_stored(Remote(url), task_id, agent, plan=plan, timeout_s=timeout_s)
@@ -52,7 +53,7 @@ def replay_stored(
     agent: Agent,
     *,
     plan: Plan | None = None,
-    timeout_s: float = DEFAULT_TIMEOUT_S,
+    timeout_s: float | None = None,
 ) -> ReplayResult:
     """Replay a stored task, and store the run under a new id. Raises only what the store does."""
     with Workers(import_path_of(agent), warm=False) as workers:
@@ -65,7 +66,7 @@ def replay_task(
     agent: Agent,
     *,
     plan: Plan | None = None,
-    timeout_s: float = DEFAULT_TIMEOUT_S,
+    timeout_s: float | None = None,
     settings: "Settings | None" = None,
 ) -> ReplayResult:
     """Replay a task as ``steptrace show --json`` prints it. Needs no server, stores nothing."""
@@ -88,7 +89,8 @@ class Replayer:
 
     agent: str
     workers: Workers
-    timeout_s: float = DEFAULT_TIMEOUT_S
+    timeout_s: float | None = None
+    """By default a minute, and ten with a live model."""
     store: Store | None = None
     """Where runs are kept. Without one they are put together here, under ``settings``."""
     settings: "Settings | None" = None
@@ -103,7 +105,8 @@ class Replayer:
             reason = f"The agent runs in its own process, which cannot import {self.agent}."
             run = Run(error=f"{reason} Pass 'module:function' instead.")
         else:
-            run = self.workers.run(job, self.timeout_s)
+            usual_s = _LIVE_TIMEOUT_S if is_live(plan) else DEFAULT_TIMEOUT_S
+            run = self.workers.run(job, self.timeout_s or usual_s)
             run.notes[:0] = readiness["lacks"]
         replayed = None if run.error and not run.events else self._assemble(job, run)
         result = judge(task, replayed, run, job)

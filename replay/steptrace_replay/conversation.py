@@ -1,12 +1,12 @@
 """The conversation in a recording that the SDK's decorators did not make: a trace or transcript."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from steptrace.event import Step
 from steptrace_analysis.jsondiff import Change, diff_values
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import Message, normalise_messages
+from steptrace_replay.answers import Ask
 from steptrace_replay.prompts import essence, tool_changes
 from steptrace_replay.steps import hook_of
 
@@ -67,14 +67,16 @@ class Conversation:
             return None
         return normalise_messages(turn.get("input"))
 
-    def changes(self, turn: Step, request: dict[str, Any]) -> list[Change] | None:
+    def changes(self, turn: Step, ask: Ask) -> list[Change] | None:
         """How a request differs from what the turn was shown; ``None`` if that is not known."""
-        tools = tool_changes(turn, request["tools"])
+        tools = tool_changes(turn, ask.arguments["tools"])
         shown = self._shown(turn)
         if not shown:
+            ask.notes.append("A prompt was not recorded whole, so it was not compared.")
             return tools or None
-        was, now = essence(shown), essence(request["messages"])
-        if self._transcript and not was["system"]:  # Many transcripts leave it out.
+        was, now = essence(shown), essence(ask.arguments["messages"])
+        if now["system"] and not was["system"]:  # Many senders leave it out.
+            ask.notes.append("No system prompt was recorded, so the agent's was not compared.")
             now["system"] = ""
         return tools if was == now else diff_values(was, now) + tools
 

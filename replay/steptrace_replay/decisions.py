@@ -95,4 +95,8 @@ def _changed_decision(recorded: Step, made: Step) -> Iterator[Divergence]:
 
 
 def _choice(step: Step) -> str:
-    return one_line(as_text(step["selected"]), 60) if "selected" in step else "with no choice"
+    if "selected" in step:
+        return one_line(as_text(step["selected"]), 60)
+    if "policy_result" in step and "tool_name" in step:
+        return f"{step['policy_result']} for {step['tool_name']}"
+    return "with no choice"

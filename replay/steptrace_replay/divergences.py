@@ -25,6 +25,7 @@ from steptrace_replay.steps import (
     note,
     own_steps,
     step_numbers,
+    was_gated,
 )
 from steptrace_replay.wording import describe, divergence_at
 
@@ -44,7 +45,8 @@ def find_divergences(original: Task, replayed: Task, run: Run, plan: Plan) -> li
     parallel = any(note(step, notes.PARALLEL) for step in (*before, *after))
     unended = original["outcome"] in OPEN_OUTCOMES
     unused = _unused(original, before, run, plan)
-    found = list(changed_decisions(before, after, parallel, stopped, unended))
+    decided = [_without_allow(side) if "policy" in plan else side for side in (before, after)]
+    found = list(changed_decisions(decided[0], decided[1], parallel, stopped, unended))
     found += map(_with_changes_told, run.remarks)
     miss = run.miss and _with_changes_told(run.miss)
     if miss and (unused or not _is_past_the_end(miss, original, after)):
@@ -58,6 +60,15 @@ def find_divergences(original: Task, replayed: Task, run: Run, plan: Plan) -> li
     if not run.miss:
         found += _ending(original, replayed, run)
     return _in_order(found, miss, original["steps"], after, pairs)
+
+
+def _without_allow(steps: list[Step]) -> list[Step]:
+    """A policy that is being tried marks every call. Letting one by changes nothing."""
+    copies = [step.copy() for step in steps]
+    for step in copies:
+        if step.get("policy_result") == "allow":
+            del step["policy_result"]
+    return copies
 
 
 def _is_past_the_end(miss: Divergence, original: Task, after: Sequence[Step]) -> bool:
@@ -81,6 +92,8 @@ def _unused(original: Task, before: Sequence[Step], run: Run, plan: Plan) -> dic
     def is_excused(call: Step) -> bool:
         # A framework answers some calls itself: invalid ones, and those that hold its output.
         by_framework = "kind" in call.get("derived", ()) or has_failed(call)
+        if was_gated(call) and any(map(was_gated, run.events)):
+            return True  # The gate refuses a call before it asks for an answer.
         if run.framework and by_framework and "hook" not in call:
             return True
         return any(_is_twin(call, other) for other in answered)

@@ -8,12 +8,14 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
+from steptrace.event import COUNTED_KINDS
 from steptrace.runtime import IN_REPLAY
 from steptrace_replay.plan import Job, is_live
 from steptrace_replay.run import Run
@@ -21,6 +23,7 @@ from steptrace_replay.run import Run
 JOB_FILE, REPORT_FILE = "job.json", "report.jsonl"
 _PRINTED_BYTES = 20_000
 _STATUS_BYTES = 4
+_TICK_S = 0.25
 _ENVIRONMENT = {
     IN_REPLAY: "1",
     "PYTHONIOENCODING": "utf-8:backslashreplace",
@@ -37,8 +40,15 @@ _ENVIRONMENT = {
 class Workers:
     """Runs jobs, from any number of threads. A worker is kept for the next job of its agent."""
 
-    def __init__(self, import_path: Sequence[str] = (), *, warm: bool = True) -> None:
-        self._import_path, self._warm = import_path, warm
+    def __init__(
+        self,
+        import_path: Sequence[str] = (),
+        *,
+        warm: bool = True,
+        on_progress: Callable[[int | None], None] | None = None,
+    ) -> None:
+        """``on_progress`` is told a slow run's steps so far, or ``None`` until it has started."""
+        self._import_path, self._warm, self._on_progress = import_path, warm, on_progress
         self._idle: dict[tuple[str, bool], list[_Process]] = defaultdict(list)
         self._all: set[_Process] = set()
         self._closed = False
@@ -64,9 +74,11 @@ class Workers:
             self._all.add(process)
         with tempfile.TemporaryDirectory(prefix="steptrace-replay-") as folder:
             Path(folder, JOB_FILE).write_text(json.dumps(job))
-            Path(folder, REPORT_FILE).touch()
-            status, printed = process.run(folder, timeout_s)
-            run = _read_report(Path(folder, REPORT_FILE), status, timeout_s)
+            run = Run()
+            with Path(folder, REPORT_FILE).open("x+b") as report:
+                status, printed = process.run(folder, timeout_s, lambda: self._tick(report, run))
+                _read_on(report, run)
+        _explain_end(run, status, timeout_s)
         run.printed = printed.decode(errors="replace")
         with self._lock:
             if process.ended:
@@ -74,6 +86,12 @@ class Workers:
             else:
                 idle.append(process)
         return run
+
+    def _tick(self, report: BinaryIO, run: Run) -> None:
+        if self._on_progress:
+            _read_on(report, run)
+            steps = {event["step_id"] for event in run.events if event["kind"] in COUNTED_KINDS}
+            self._on_progress(len(steps) if run.started else None)
 
 
 class _Process:
@@ -110,21 +128,27 @@ class _Process:
                     tail = (tail + chunk)[-_PRINTED_BYTES:]
         self._ends.put((None, tail))
 
-    def run(self, folder: str, timeout_s: float) -> tuple[int | None, bytes]:
+    def run(
+        self, folder: str, timeout_s: float, tick: Callable[[], None]
+    ) -> tuple[int | None, bytes]:
         """The run's exit status, or ``None`` if time ran out, and what it printed."""
         with suppress(OSError):
             self._process.stdin.write(json.dumps([folder, timeout_s]).encode() + b"\n")
-        try:
-            status, printed = self._ends.get(timeout=timeout_s)
-        except queue.Empty:
-            self.end()
-            with suppress(queue.Empty):
-                return None, self._ends.get(timeout=1.0)[1]
-            return None, b""
-        if status is None:
-            self.end()
-            status = self._process.returncode
-        return status, printed
+        deadline = time.monotonic() + timeout_s
+        while (left_s := deadline - time.monotonic()) > 0:
+            try:
+                status, printed = self._ends.get(timeout=min(left_s, _TICK_S))
+            except queue.Empty:
+                tick()
+                continue
+            if status is None:
+                self.end()
+                status = self._process.returncode
+            return status, printed
+        self.end()
+        with suppress(queue.Empty):
+            return None, self._ends.get(timeout=1.0)[1]
+        return None, b""
 
     def end(self) -> None:
         """The worker and whatever it started."""
@@ -139,14 +163,15 @@ class _Process:
         self._process.wait()
 
 
-def _read_report(path: Path, status: int | None, timeout_s: float) -> Run:
-    run = Run()
-    with path.open("rb") as lines:
-        for line in lines:
-            if line.endswith(b"\n"):  # A kill can cut the last line.
-                run.add(*json.loads(line))
+def _read_on(report: BinaryIO, run: Run) -> None:
+    while (line := report.readline()).endswith(b"\n"):
+        run.add(*json.loads(line))
+    report.seek(-len(line), os.SEEK_CUR)  # It is still being written, or a kill has cut it.
+
+
+def _explain_end(run: Run, status: int | None, timeout_s: float) -> None:
     if run.miss or run.error or run.ended:
-        return run
+        return
     if status is None:
         run.error = (
             f"The agent was still running after {timeout_s:g} s, and was stopped. "
@@ -158,4 +183,3 @@ def _read_report(path: Path, status: int | None, timeout_s: float) -> Run:
             run.crash = f"The agent's process {death}."
         else:
             run.error = f"The process {death} while the agent was being imported."
-    return run

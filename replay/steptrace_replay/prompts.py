@@ -40,7 +40,7 @@ def essence(messages: Sequence[Message]) -> dict[str, Any]:
 
     def add_results() -> None:
         for result in sorted(results, key=lambda m: places.get(m.get("tool_call_id"), 0)):
-            turns.append({"role": "tool", "content": value_in(result.get("content", ""))})
+            turns.append({"role": "tool", "content": _result(result)})
         results.clear()
 
     for message in messages:
@@ -60,6 +60,14 @@ def essence(messages: Sequence[Message]) -> dict[str, Any]:
                 turn.setdefault("tool_calls", []).append(made)
     add_results()
     return {"system": " ".join(" ".join(system).split()), "messages": turns}
+
+
+def _result(message: Message) -> Any:
+    """For an API with no error flag, clients wrap an error's text, which their spans hold bare."""
+    value = value_in(message.get("content", ""))
+    if isinstance(value, dict) and value.keys() == {"error"} and isinstance(value["error"], str):
+        return value["error"].strip()
+    return value
 
 
 def describe_tools(definitions: Iterable[Any]) -> dict[str, dict[str, Any]]:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from steptrace import notes
 from steptrace.event import Step
 from steptrace.hashing import args_hash
+from steptrace.policy import gate
 from steptrace_analysis.formats import count
 from steptrace_analysis.jsondiff import Change, diff_values
 from steptrace_replay.answers import AS_TEXT, Ask, Miss
@@ -20,6 +21,7 @@ from steptrace_replay.steps import (
     note,
     own_steps,
     step_numbers,
+    was_gated,
     why_unanswerable,
 )
 
@@ -81,6 +83,9 @@ class Recording:
         namesakes = self._calls.get((ask.hook, ask.name, hooked)) or self._calls.get(
             (ask.hook, ask.name, not hooked)
         )
+        if gate.active is not None and not gate.active.shadow:
+            # The gate has let this call through, so an old refusal is no answer to it.
+            namesakes = [step for step in namesakes or () if not was_gated(step)]
         if not namesakes:
             return Miss("unrecorded_call", "which the original never called")
         if equal := self._equal(ask, namesakes):
@@ -139,7 +144,8 @@ class Recording:
         if not waiting and is_live(self._plan):
             return None
         if not turns:
-            return Miss("unrecorded_call", "which the original never called")
+            how = "record it with @steptrace.model or OpenTelemetry, or use --model live"
+            return Miss("unrecorded_call", f"of which the recording holds no call; {how}")
         if not waiting:
             return self._first_unused(turns)
         if decorated and (equal := self._equal(ask, waiting)):
@@ -147,10 +153,10 @@ class Recording:
         if decorated:
             return self._stale(ask, waiting[0], self._changes(ask, waiting[0]))
         for turn in waiting:
-            changes = self._conversation.changes(turn, ask.arguments)
+            changes = self._conversation.changes(turn, ask)
             if changes == [] or (changes is None and turn is waiting[0] and not ask.after_what_if):
                 return turn
-        changes = self._conversation.changes(waiting[0], ask.arguments)
+        changes = self._conversation.changes(waiting[0], ask)
         return self._stale(ask, waiting[0], changes or [])
 
     def _stale(self, ask: Ask, turn: Step, changes: Sequence[Change]) -> Step | Miss:

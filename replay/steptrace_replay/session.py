@@ -81,6 +81,8 @@ class Session(Runtime):
             found = self._source.take(ask)
         for remark in ask.remarks:
             self.report("remark", _divergence(ask.name, remark, scope))
+        for text in ask.notes:
+            self.report("note", text)
         if isinstance(found, Miss):
             self.miss(ask.name, found, scope)
         if found is not None:

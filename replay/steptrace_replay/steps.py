@@ -67,6 +67,11 @@ def result_of(step: Step) -> Any:
     return step["tool_result"] if "tool_result" in step else step.get("output")
 
 
+def was_gated(step: Step) -> bool:
+    """Whether the SDK's policy gate kept the call from running."""
+    return step.get("error_type") in ("PolicyDenied", "ApprovalRequired")
+
+
 def is_inferred(step: Step) -> bool:
     """Whether a task step is the root span of a trace, or stands for a transcript."""
     return not {"kind", "terminal"}.isdisjoint(step.get("derived", ()))

@@ -36,13 +36,18 @@ class WhatIf:
         self._hits: Counter[int] = Counter()
         self._struck: dict[tuple[str, str], tuple[int, Step | None]] = {}
         """For each call that a fault has hit: the fault, and the answer that it kept back."""
+        self._keys: dict[str | None, tuple[str, str]] = {}
         self._made_up: Counter[tuple[str, str]] = Counter()
 
     def take(self, ask: Ask) -> Step | Miss | None:
         ask.after_what_if = bool(self._made_up)
         key = ask.name, ask.args_hash
-        struck_by, kept = self._struck.get(key, (None, None))
+        _, kept = self._struck.get(key, (None, None))
         found = kept if kept and ask.hook == "model" else self._source.take(ask)
+        if isinstance(found, Miss) and found.type == "used_up" and found.nearest:
+            # A retry with a volatile argument has another hash.
+            key = self._keys.get(found.nearest.get("step_id"), key)
+        struck_by, kept = self._struck.get(key, (None, None))
         if isinstance(found, Miss) and kept:
             found = kept
         normal = None if isinstance(found, Miss) else found
@@ -56,6 +61,7 @@ class WhatIf:
             if aimed and self._hits[index] < _times(fault):
                 self._hits[index] += 1
                 self._struck[key] = index, normal
+                self._keys[step_id] = key
                 answer = fault_step(self._as_raised(fault, ask.name), normal, ask.hook)
                 told = Miss("what_if", f"and got the fault {fault_label(fault)}", recorded)
                 return self._made(ask, answer, told)
@@ -90,6 +96,8 @@ class WhatIf:
 
     def _made(self, ask: Ask, answer: Step | None, remark: Miss) -> Step | Miss | None:
         key = ask.name, ask.args_hash
+        if remark.type == "what_if" and remark.nearest:
+            key = ask.name, remark.nearest.get("step_id", ask.args_hash)
         self._made_up[key] += 1
         if self._made_up[key] > MOST_REPEATS:
             reason = f"more than {MOST_REPEATS} times with the same arguments"

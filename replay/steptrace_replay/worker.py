@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from steptrace import runtime
+from steptrace.policy import gate
 from steptrace_analysis.errors import BadInputError
 from steptrace_replay.endpoint.server import Endpoint
 from steptrace_replay.frameworks.install import hook_frameworks
@@ -100,6 +101,11 @@ class _Worker:
         self._order = order
         self._guard.watch(order.session, self._allowed())
         order.report("framework", self._framework)
+        if path := order.job["plan"].get("policy"):
+            try:
+                _enforce(path)
+            except ValueError as error:
+                order.give_up(BadInputError(f"The policy cannot be used: {error}"))
         with self._endpoint.serving(order.session):
             order.session.run(self._agent)
             _later(_LINGER_S, _end)
@@ -133,6 +139,14 @@ def main(mark: str, warm: bool) -> None:
         os.write(output, f"{mark}{worker.run_forked(line):4}".encode())
         line = orders.readline()
     _end()
+
+
+def _enforce(path: str) -> None:
+    """In place of the agent's own policy, even one that it sets later, but with its callbacks."""
+    os.environ[gate.POLICY] = path
+    os.environ.pop(gate.POLICY_MODE, None)
+    own = gate.active
+    gate.enforce(path, approve=own.approve if own else None, price=own.price if own else None)
 
 
 def _later(seconds: float, action: Callable[[], None]) -> threading.Timer:

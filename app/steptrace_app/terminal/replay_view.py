@@ -1,15 +1,27 @@
 """A replay's result, for people."""
 
-from steptrace_analysis.formats import one_line
-from steptrace_analysis.jsontext import dumps
+from collections.abc import Sequence
+
 from steptrace_app.terminal.console import say
-from steptrace_replay.result import Divergence, ReplayResult
+from steptrace_app.terminal.replay_tables import print_spent
+from steptrace_replay.result import Divergence, Readiness, ReplayResult
+from steptrace_replay.wording import sides
 
 _SHOWN = 5
 _STYLES = {"identical": "bold green", "diverged": "bold yellow"}
 
 
-def print_replay(result: ReplayResult) -> None:
+def print_readiness(readiness: Readiness) -> None:
+    can = readiness["replayable"]
+    say(f"The task {'can' if can else 'cannot'} be replayed.", "bold green" if can else "bold red")
+    for lack in readiness["lacks"]:
+        say(lack)
+
+
+def print_replay(result: ReplayResult, already_said: Sequence[str] = ()) -> None:
+    for note in result["notes"]:
+        if note not in already_said:
+            say(note, "yellow", stderr=True)
     crashed = any(divergence["type"] == "crash" for divergence in result["divergences"])
     if result["printed"] and (crashed or result["verdict"] == "error"):
         say(result["printed"].rstrip(), "dim", stderr=True)
@@ -25,6 +37,7 @@ def print_replay(result: ReplayResult) -> None:
         _print_divergence(divergence)
     if (more := len(result["divergences"]) - _SHOWN) > 0:
         say(f"\n… and {more} more; --json lists them all.")
+    print_spent(result["spent_usd"])
     if result["replay_task_id"]:
         say(f"\nStored as {result['replay_task_id']}", "dim")
 
@@ -34,7 +47,8 @@ def _print_divergence(divergence: Divergence) -> None:
     say(f"\n{step}{divergence['message']}")
     for change in divergence["changes"][:_SHOWN]:
         label = f"{change['path']}: " if change["path"] else ""
+        was, now = sides(change, 200)
         if "before" in change:
-            say(f"  - {label}{one_line(dumps(change['before']).decode(), 200)}", "red")
+            say(f"  - {label}{was}", "red")
         if "after" in change:
-            say(f"  + {label}{one_line(dumps(change['after']).decode(), 200)}", "green")
+            say(f"  + {label}{now}", "green")

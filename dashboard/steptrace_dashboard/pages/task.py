@@ -58,7 +58,7 @@ def render(host: Host) -> None:
         actions,
         st.container(key="actions", horizontal=True, vertical_alignment="center", gap="xsmall"),
     ):
-        agent = replay_controls(host, task_id)
+        order = replay_controls(host, task)
         match = similar["success"] if not task["success"] else None
         other, label = None, "Compare…"
         if task["replay_of"]:
@@ -72,7 +72,7 @@ def render(host: Host) -> None:
         verdict_menu(service, task_id)
         evidence_menu(service, task_id)
     with replayed:
-        replay_result(host, task_id, agent)
+        replay_result(host, task_id, order)
     pictures(task)
     show("related", related(host, task, similar))
     if task["outcome"] == "running":

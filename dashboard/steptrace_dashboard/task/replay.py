@@ -1,29 +1,42 @@
 """The Replay button and its result."""
 
+from collections.abc import Callable
+from typing import Any
+
 import streamlit as st
 
-from steptrace_analysis.formats import count
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.formats import count, money
+from steptrace_analysis.task import Task
+from steptrace_dashboard.access import NEEDS_ADMIN, is_admin, log_replay
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import compare_link, task_link
-from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted
+from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice
+from steptrace_dashboard.task.replay_form import plan_menu
 from steptrace_dashboard.theme import Tone
 from steptrace_dashboard.values import changes_block, value_block
 from steptrace_dashboard.view import show
-from steptrace_replay import Divergence, ReplayResult, replay_stored
+from steptrace_replay import Divergence, Plan, ReplayResult
+from steptrace_replay.api import Replayer
+from steptrace_replay.process import Workers
 
 _EFFECT_TONES: dict[str | None, Tone] = {"better": "good", "worse": "bad", "same": "info"}
 _MOST_CHANGES = 12
 _MOST_DIVERGENCES = 50
 
 
-def replay_controls(host: Host, task_id: str) -> str | None:
-    """Draw the controls, and return the name of the agent to run when the button was pressed."""
-    if not host.agents:
+Order = tuple[str, Callable[[], Plan]]
+"""The agent's name, and the way to read the plan."""
+
+
+def replay_controls(host: Host, task: Task) -> Order | None:
+    """Draw the controls, and return what to run when the button was pressed."""
+    if not host.agents or not is_admin():
         how = "To replay, start the server with `--agent NAME=module:function`."
-        st.button("Replay", disabled=True, help=how)
+        st.button("Replay", disabled=True, help=NEEDS_ADMIN if host.agents else how)
         return None
     # The key holds the task id, so a press can only ever replay the task that it was made on.
-    pressed = st.button("Replay", key=f"replay-{task_id}", type="primary")
+    pressed = st.button("Replay", key=f"replay-{task['task_id']}", type="primary")
     name = st.selectbox(
         "Agent",
         list(host.agents),
@@ -32,20 +45,42 @@ def replay_controls(host: Host, task_id: str) -> str | None:
         label_visibility="collapsed",
         width=180,
     )
-    return name if pressed else None
+    read_plan = plan_menu(task)
+    return (name, read_plan) if pressed else None
 
 
-def replay_result(host: Host, task_id: str, agent_name: str | None) -> None:
-    """Run the named agent, if there is one, and show the latest result for this task."""
+def replay_result(host: Host, task_id: str, order: Order | None) -> None:
+    """Run what was ordered, if anything, and show the latest result for this task."""
     slot = st.empty()
-    if agent_name is not None and agent_name in host.agents:
-        with slot, st.spinner("Replaying…", show_time=True):
-            result = replay_stored(host.service, task_id, host.agents[agent_name])
-            st.session_state["replayed"] = agent_name, result
+    if order is not None and order[0] in host.agents and is_admin():
+        try:
+            plan = order[1]()
+        except BadInputError as error:
+            with slot:
+                show("replay-result", notice(str(error), tone="warn"))
+            return
+        log_replay(task_id, order[0])
+        st.session_state["replayed"] = order[0], _run(host, task_id, order[0], plan, slot)
     name, latest = st.session_state.get("replayed", (None, None))
     if latest and latest["task_id"] == task_id:
         with slot:
             show("replay-result", _result(latest, name))
+
+
+def _run(host: Host, task_id: str, agent_name: str, plan: Plan, slot: Any) -> ReplayResult:
+    task = host.service.get_task(task_id)
+    total = max(task["step_count"], 1)
+
+    def show_progress(steps: int | None) -> None:
+        text = (
+            "Loading the agent…" if steps is None else f"Replaying: step {steps} of about {total}"
+        )
+        slot.progress(min((steps or 0) / total, 1.0), text)
+
+    show_progress(None)
+    with Workers(warm=False, on_progress=show_progress) as workers:
+        replayer = Replayer(host.agents[agent_name], workers, store=host.service)
+        return replayer.replay(task, plan)[0]
 
 
 def _result(result: ReplayResult, agent_name: str) -> Node:
@@ -65,9 +100,11 @@ def _result(result: ReplayResult, agent_name: str) -> Node:
             badge(verdict, tone),
             el("b", result["summary"]),
             muted(f"with {agent_name}"),
+            muted(f"spent {money(result['spent_usd'])}") if result["spent_usd"] != 0 else None,
             el("span.spacer"),
             links if replayed else None,
         ),
+        [el("div", muted(note)) for note in result["notes"]],
         _divergence(result, first) if first else None,
         fold(count(len(others), "more difference"), more) if others else None,
         fold("What the agent printed", value_block(result["printed"]))

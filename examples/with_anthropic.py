@@ -1,0 +1,39 @@
+"""A streaming loop on the Anthropic client, recorded only by the client's own spans."""
+
+import sys
+
+import loop_tools
+import shop
+import tracing
+from anthropic import Anthropic
+
+client = Anthropic()
+TOOLS = [{"name": name, "input_schema": schema} for name, schema in loop_tools.SCHEMAS.items()]
+
+
+def handle(message: str) -> str:
+    messages = [{"role": "user", "content": message}]
+    while True:
+        with client.messages.stream(
+            model="claude-sonnet-4-6",
+            max_tokens=1000,
+            system=shop.PROMPT,
+            messages=messages,
+            tools=TOOLS,
+        ) as stream:
+            reply = stream.get_final_message()
+        if reply.stop_reason != "tool_use":
+            return reply.content[0].text
+        results = [
+            {"type": "tool_result", "tool_use_id": block.id}
+            | {"content": loop_tools.call(block.name, block.input)}
+            for block in reply.content
+            if block.type == "tool_use"
+        ]
+        messages.append({"role": "assistant", "content": reply.content})
+        messages.append({"role": "user", "content": results})
+
+
+if __name__ == "__main__":
+    with tracing.ticket(sys.argv[1]):
+        print(handle(sys.argv[2]))

@@ -1,0 +1,73 @@
+"""Recordings that the SDK did not make, replayed through the generic chat loop."""
+
+import json
+import sys
+from collections import Counter
+
+import pytest
+
+from steptrace_analysis.service import Selection
+from steptrace_collector.files.reader import read_source
+from steptrace_collector.files.sources import find_sources
+from steptrace_replay.api import Replayer
+from steptrace_replay.batch import replay_all
+from steptrace_replay.cohort import summarise_cohort
+from steptrace_replay.process import Workers
+from tests.support import ROOT, shared
+
+CARELESS = """
+import chat_loop
+
+def call_tool(name, arguments):
+    if name == "get_reservation_details":
+        arguments["reservation_id"] = arguments["reservation_id"].lower()
+    return chat_loop.call_tool(name, arguments)
+
+def handle(message):
+    return chat_loop.handle(message, call_tool)
+"""
+
+
+@pytest.fixture
+def workers(tmp_path):
+    (tmp_path / "careless.py").write_text(CARELESS)
+    with Workers([str(ROOT / "examples"), str(tmp_path), *sys.path]) as workers:
+        yield workers
+
+
+def imported(service, path):
+    for source in find_sources([str(path)]):
+        for chunk in read_source(source):
+            service.add_records(chunk.records)
+    return list(service.iter_tasks(Selection()))
+
+
+def test_every_tau_bench_run_replays_and_a_changed_argument_is_caught(
+    service, workers, tmp_path, monkeypatch
+):
+    path = shared("corpus/tau-bench/gpt-4o-airline.json")
+    first = json.loads(path.read_text(encoding="utf-8"))[0]["traj"][0]
+    (tmp_path / "prompt").write_text(first["content"] if first["role"] == "system" else "")
+    monkeypatch.setenv("PROMPT_FILE", str(tmp_path / "prompt"))
+    tasks = imported(service, path)
+
+    runs = list(replay_all(Replayer("chat_loop:handle", workers), ((t, {}) for t in tasks)))
+
+    cohort = summarise_cohort([run.result for run in runs])
+    assert (cohort["identical"], cohort["divergences"]) == (200, [])
+    assert cohort["after"]["success_rate"] == 84 / 200
+    answered = Counter(
+        step["kind"]
+        for run in runs
+        for step in run.run["steps"]
+        if step.get("error_code") != "REPLAY_MISS"
+    )
+    assert (answered["model"], answered["tool"]) == (2454, 1164)
+    assert all(r.result["outcome_after"] in (None, r.result["outcome_before"]) for r in runs)
+
+    task = next(task for task in tasks if "get_reservation_details" in task["tool_path"][1:])
+    counted = [step for step in task["steps"] if step["kind"] in ("model", "tool")]
+    number = [step.get("tool_name") for step in counted].index("get_reservation_details") + 1
+    miss = Replayer("careless:handle", workers).replay(task, {})[0]["first_divergence"]
+    assert (miss["type"], miss["step_number"]) == ("unrecorded_call", number)
+    assert [change["path"] for change in miss["changes"]] == ["reservation_id"]
