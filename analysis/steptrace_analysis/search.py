@@ -26,7 +26,7 @@ TEXT_FIELDS = (
     *("last_failed_tool", "last_error", "path", "scored"),
 )
 NUMBER_FIELDS = ("cost", "steps", "tokens", "latency", "failures", "risk", "unpriced")
-TRUTH_FIELDS = ("success", "verdict", "asked_approval")
+TRUTH_FIELDS = ("success", "verdict", "asked_approval", "wasteful")
 TIME_FIELDS = ("since", "until", "active_since")
 FIELDS = TEXT_FIELDS + NUMBER_FIELDS + TRUTH_FIELDS + TIME_FIELDS
 

@@ -14,8 +14,8 @@ from steptrace_dashboard.theme import OUTCOME_TONES, Tone
 def headline(stats: Figures, filters: Filters) -> Node:
     unrated, untimed = stats["tasks"] - stats["rated"], stats["untimed_tasks"]
     unpriced, no_usage = stats["unpriced_calls"], stats["calls_without_usage"]
-    cost, succeeded = stats["cost_usd"], stats["succeeded"]
-    at_least = "at least " if unpriced else ""
+    cost, per_success, succeeded = stats["cost_usd"], stats["cost_per_success"], stats["succeeded"]
+    priced = ", in tasks that are wholly priced" if unpriced else ""
     tokens = f"tokens: {number(stats['input_tokens'])} in, {number(stats['output_tokens'])} out"
     return el(
         "div.cards",
@@ -52,7 +52,7 @@ def headline(stats: Figures, filters: Filters) -> Node:
             "Cost",
             money(cost),
             count(unpriced, "unpriced call") + (" left out" if cost else "") if unpriced else None,
-            f"{at_least}{money(cost / succeeded)} per success" if cost and succeeded else None,
+            f"{money(per_success)} per success{priced}" if per_success else None,
             tokens if stats["input_tokens"] is not None else None,
             f"{count(no_usage, 'call')} without token counts" if no_usage else None,
             href=filters.link("/tasks", sort="cost"),

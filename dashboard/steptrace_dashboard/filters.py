@@ -1,17 +1,41 @@
 """The search and the period of a page: read from its address, changed by links and forms."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import cast, get_args
 
 import streamlit as st
 
+from steptrace_analysis.formats import local_time
 from steptrace_analysis.service import Selection, Sort
 from steptrace_dashboard.links import Param, link
 from steptrace_dashboard.nodes import Node, el, muted
 
-# All time comes first and is the default: a file imported today may hold last year's tasks.
-_PERIODS = {"": "All time", "1h": "1 h", "24h": "24 h", "7d": "7 days", "30d": "30 days"}
+Periods = Mapping[tuple[str, str], str]
+"""The label of each ``since`` and ``until`` that a page offers. The first is its default."""
+
+# All time is the default: a file imported today may hold last year's tasks.
+PERIODS: Periods = {
+    ("", ""): "All time",
+    ("1h", ""): "1 h",
+    ("24h", ""): "24 h",
+    ("7d", ""): "7 days",
+    ("30d", ""): "30 days",
+}
+REVIEW_PERIODS: Periods = {
+    ("", ""): "7 days",
+    ("last-week", "this-week"): "Last week",
+    ("24h", ""): "24 h",
+    ("30d", ""): "30 days",
+}
+COST_PERIODS: Periods = {
+    ("", ""): "All time",
+    ("7d", ""): "7 days",
+    ("30d", ""): "30 days",
+    ("this-month", ""): "This month",
+    ("last-month", "this-month"): "Last month",
+}
 
 
 @dataclass(frozen=True)
@@ -68,38 +92,49 @@ def search_box(
             autocomplete="off",
             spellcheck="false",
         ),
-        _hidden((keep or {}) | {"q": None}),
+        hidden_fields((keep or {}) | {"q": None}),
         action=path,
         role="search",
     )
 
 
-def period_picker(filters: Filters, path: str, timezone: str, **keep: Param) -> Node:
+def period_picker(
+    filters: Filters, path: str, timezone: str, periods: Periods = PERIODS, /, **keep: Param
+) -> Node:
     ends = filters.through or filters.until
     choices = [
         el(
             "a",
             label,
-            href=link(path, q=filters.q, since=since, **keep),
-            aria_current="true" if since == filters.since and not ends else None,
+            href=link(path, q=filters.q, since=since, until=until, **keep),
+            aria_current="true" if (since, until) == (filters.since, ends) else None,
         )
-        for since, label in _PERIODS.items()
+        for (since, until), label in periods.items()
     ]
-    custom = bool(ends) or filters.since not in _PERIODS
+    custom = (filters.since, ends) not in periods
     dates = el(
         "form.menu-body",
         el("label", "First day", el("input", type="date", name="since", value=filters.since)),
         el("label", "Last day", el("input", type="date", name="through", value=filters.through)),
-        _hidden({"q": filters.q, **keep}),
+        hidden_fields({"q": filters.q, **keep}),
         el("button.button", "Apply"),
         action=path,
     )
-    label = f"{filters.since or 'start'} to {ends or 'now'}" if custom else "Dates"
+    start, end = (_local(text, timezone) for text in (filters.since, ends))
+    label = f"{start or 'start'} to {end or 'now'}" if custom else "Dates"
     menu = el("details.menu", el("summary", label, aria_current="true" if custom else None), dates)
     return el("div.row", el("div.segments", choices, menu), muted(timezone))
 
 
-def _hidden(params: dict[str, Param]) -> list[Node]:
+def _local(text: str, timezone: str) -> str:
+    """The links of a review name instants in UTC. Whatever was typed stays as it is."""
+    try:
+        return local_time(text, timezone)[:16] if text.endswith("Z") else text
+    except (ValueError, OverflowError):
+        return text
+
+
+def hidden_fields(params: dict[str, Param]) -> list[Node]:
     return [
         el("input", type="hidden", name=name, value=value)
         for name, value in params.items()

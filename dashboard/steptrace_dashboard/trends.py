@@ -1,29 +1,23 @@
 """Figures over time, in the configured time zone."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
-from steptrace.times import from_iso
+from steptrace_analysis import periods
+from steptrace_analysis.cost.shapes import SpendPoint
 from steptrace_analysis.formats import count, number, percent
+from steptrace_analysis.review.metrics import metric
+from steptrace_analysis.review.shapes import Changes, Point, Side
 from steptrace_analysis.service import Figures, Group, Period
+from steptrace_analysis.sheets import spend
 from steptrace_dashboard.charts import bars, chart, line
-from steptrace_dashboard.task_table import cost_text
 from steptrace_dashboard.theme import Tone
-
-_LONGEST_SPANS: dict[Period, timedelta] = {
-    "hour": timedelta(days=3),
-    "day": timedelta(days=120),
-    "week": timedelta(days=730),
-}
 
 
 def bucket_for(stats: Figures) -> Period:
-    first, last = stats["first_started_at"], stats["last_started_at"]
-    span = from_iso(last) - from_iso(first) if first and last else timedelta()
-    return next((bucket for bucket, most in _LONGEST_SPANS.items() if span <= most), "month")
+    return periods.bucket_for(stats["first_started_at"], stats["last_started_at"])
 
 
-def _times(groups: Sequence[Group]) -> list[str]:
+def _times(groups: Sequence[Group | SpendPoint | Point]) -> list[str]:
     """Local wall-clock times: Plotly has no time zones."""
     return [str(group["key"])[:16] for group in groups]
 
@@ -50,12 +44,26 @@ def steps_trend(groups: Sequence[Group], note: str) -> None:
     chart("steps", "Mean steps", note, [trace])
 
 
-def cost_trend(groups: Sequence[Group], note: str) -> None:
+def cost_trend(groups: Sequence[Group | SpendPoint], note: str) -> None:
     if unpriced := sum(group["unpriced_calls"] for group in groups):
         note += f"; {count(unpriced, 'unpriced call')} left out"
     costs = [group["cost_usd"] for group in groups]
-    trace = bars("cost", _times(groups), costs, "accent", [cost_text(g) for g in groups])
+    hover = [spend(group["cost_usd"], group["unpriced_calls"]) for group in groups]
+    trace = bars("cost", _times(groups), costs, "accent", hover)
     chart("cost", "Cost", note, [trace], yaxis={"tickprefix": "$", "exponentformat": "none"})
+
+
+def compared_trend(review: Changes, name: str) -> None:
+    shown = metric(name)
+
+    def trace(label: str, side: Side, tone: Tone) -> object:
+        values = [point["figures"][name] for point in side["trend"]]
+        return line(label, _times(side["trend"]), values, tone, list(map(shown.show, values)))
+
+    axis = {"tickformat": ".1~%"} if name.endswith("_rate") else {"exponentformat": "none"}
+    axis |= {"tickprefix": "$"} if name.startswith("cost") else {}
+    traces = [trace("before", review["before"], "neutral"), trace("after", review["after"], "info")]
+    chart(name, shown.title, f"by {review['bucket']}", traces, yaxis=axis)
 
 
 def volume_trend(groups: Sequence[Group], note: str) -> None:

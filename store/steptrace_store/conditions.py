@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from steptrace_analysis.outcomes import SILENCE
-from steptrace_analysis.search import Search, Term
+from steptrace_analysis.search import TRUTH_FIELDS, Search, Term
 from steptrace_analysis.summary import PRODUCTION
 from steptrace_store.functions import Lines, instant
 from steptrace_store.tables import records, scores, steps, tasks
@@ -112,13 +112,8 @@ def _value(term: Term, value: Any, now: datetime) -> Condition:
             return tasks.c.started_at < instant(value)
         case "active_since":
             return tasks.c.last_event_at >= instant(value)
-        case "asked_approval":
-            return tasks.c.asked_approval.is_not_distinct_from(value)
-        case "success":
-            return current("success", now).is_not_distinct_from(value)
-        case "verdict":
-            judged = sa.case((tasks.c.success_basis == "judged", tasks.c.success))
-            return judged.is_not_distinct_from(value)
+        case name if name in TRUTH_FIELDS:
+            return _truth(name, now).is_not_distinct_from(value)
         case "risk":
             return _some_step(compare(steps.c.risk_score, value))
         case "score":
@@ -126,6 +121,18 @@ def _value(term: Term, value: Any, now: datetime) -> Condition:
         case name if name in _TASK_NUMBERS:
             return compare(sa.cast(_TASK_NUMBERS[name], sa.Double), value)
     return _text_field(term, value, now)
+
+
+def _truth(name: str, now: datetime) -> Column:
+    match name:
+        case "verdict":
+            return sa.case((tasks.c.success_basis == "judged", tasks.c.success))
+        case "asked_approval":
+            return tasks.c.asked_approval
+        case "wasteful":
+            failed = current("success", now).is_not_distinct_from(False)
+            return failed | _some_step(steps.c.wasted_cost_usd > 0)
+    return current("success", now)
 
 
 def _text_field(term: Term, value: str, now: datetime) -> Condition:
@@ -158,7 +165,7 @@ def _free_text(text: str) -> Condition:
         .where(records.c.body.regexp_match(_in_json(text)))
         .cte()
     )
-    own_span = (found.c.key == steps.c.step_id) | (found.c.kind == "log")
+    own_span = steps.c.step_id.startswith(found.c.key) | (found.c.kind == "log")
     return sa.or_(
         tasks.c.task_id.istartswith(text, autoescape=True),
         _whole(Lines(tasks.c.trace_ids), _escape(text) + ".*"),

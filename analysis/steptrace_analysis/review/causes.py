@@ -68,7 +68,10 @@ class _Search:
         }
         # A tool that is called more or less than before may be so because tasks fail.
         steady = [t for t in cube.labels(CALLED) if abs(difference(*self._shares[t]).z) < 3]
-        self._candidates = cube.labels(*RELEASED, *TRAFFIC) + steady
+        # The only policy version there is marks the tasks that met the policy, and is no suspect.
+        varied = [name for name in RELEASED if len(cube.labels(name)) > 1]
+        released = [r for r in cube.labels(*RELEASED) if r.dimension in varied or r in self._new]
+        self._candidates = released + cube.labels(*TRAFFIC) + steady
 
     def causes(self) -> Iterator[Found]:
         cube = self._cube

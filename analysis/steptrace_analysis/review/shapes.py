@@ -97,6 +97,8 @@ class Point(TypedDict):
 
 class Side(TypedDict):
     title: str
+    value: str | None
+    """The version, model or the like, when those are compared."""
     search: TaskSearch
     tasks: int
     succeeded: int

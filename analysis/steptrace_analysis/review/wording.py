@@ -5,8 +5,16 @@ from collections.abc import Sequence
 from steptrace_analysis.formats import count, one_line, percent
 from steptrace_analysis.review.causes import Found
 from steptrace_analysis.review.metrics import CALLED, FAILED_TOOL, Label, metric
-from steptrace_analysis.review.shapes import Cause, Change, Side
+from steptrace_analysis.review.shapes import Cause, CauseKind, Change, Side
 from steptrace_analysis.review.tally import MIN_TASKS
+
+NO_CAUSE = "No segment stands out: the move is spread across the tasks."
+KIND_NAMES: dict[CauseKind, str] = {
+    "segment": "cause",
+    "mix": "mix shift",
+    "release": "suspect",
+    "symptom": "symptom",
+}
 
 
 def move_sentence(name: str, before: float | None, after: float | None, *, real: bool) -> str:
@@ -36,8 +44,8 @@ def cause_sentence(name: str, found: Found) -> str:
         case "mix":
             level = after if found.after.n else before
             return (
-                f"The mix shifted: {_named(lead)}{where} went from {old_share} to {new_share} "
-                f"of the tasks, and stands at {level}{others}."
+                f"The share of {_named(lead)}{where} went from {old_share} to {new_share} "
+                f"of the tasks, and they stand at {level}{others}."
             )
     if found.is_new:
         return f"New {_named(lead)}{where}: {after}, against {before} before it{others}."
@@ -48,11 +56,14 @@ def cause_sentence(name: str, found: Found) -> str:
 
 def cause_facts(cause: Cause) -> str:
     """How much of the move it is, and since when."""
-    facts = [] if cause["kind"] == "release" else [f"{cause['share_of_change']:.0%} of the move"]
+    share = cause["share_of_change"]
+    # Past 100%, the other tasks moved a little the other way.
+    size = "All of the move" if share >= 0.995 else f"{share:.0%} of the move"
+    facts = ["No other tasks are left to compare with" if cause["kind"] == "release" else size]
     if began := cause["began"]:
         when = began[:16].replace("T", " ")
         facts.append(f"first seen {when}" if cause["is_new"] else f"since about {when}")
-    return ", ".join(facts)
+    return ", ".join(facts) + "."
 
 
 def review_sentence(changes: Sequence[Change], before: Side, after: Side) -> str:
@@ -67,9 +78,6 @@ def review_sentence(changes: Sequence[Change], before: Side, after: Side) -> str
         f"Too few tasks to compare: {after['tasks']:,} against {before['tasks']:,}. "
         f"It takes {MIN_TASKS} on each side."
     )
-
-
-NO_CAUSE = "No segment stands out: the move is spread across the tasks."
 
 
 def _named(label: Label) -> str:

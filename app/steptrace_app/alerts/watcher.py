@@ -2,10 +2,9 @@
 
 import logging
 import os
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta
 
 from steptrace.times import from_iso, to_iso
@@ -19,6 +18,7 @@ from steptrace_analysis.service import Selection
 from steptrace_analysis.settings import Settings
 from steptrace_app.alerts.readings import Reader
 from steptrace_app.alerts.webhook import Webhook
+from steptrace_app.periodic import repeating
 from steptrace_collector.pipeline import rebuilding
 from steptrace_store import alerts
 from steptrace_store.engine import Engine
@@ -44,16 +44,19 @@ class Watcher:
         self._engine, self._settings, self._settle = engine, settings, settle
         self._url = settings.alerts.dashboard_url or url
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        stop = threading.Event()
-        thread = threading.Thread(target=self._run, args=(stop,), name="steptrace-alerts")
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+    def running(self) -> AbstractContextManager[None]:
+        """One thread does both jobs, so that neither overwrites the other's change to an alert."""
+        every = self._settings.alerts.every
+        due = 0.0
+
+        def turn() -> None:
+            nonlocal due
+            if time.monotonic() >= due:
+                due = time.monotonic() + every.total_seconds()
+                self.check(datetime.now(UTC))
+            self.deliver(datetime.now(UTC))
+
+        return repeating("alerts", turn, min(every, _FIRST_RETRY).total_seconds())
 
     def check(self, now: datetime) -> None:
         self._settle()
@@ -73,8 +76,8 @@ class Watcher:
         for alert in firing.values():
             alerts.save(self._engine, resolved(alert, "The rule was removed.", now))
 
-    def deliver(self, now: datetime) -> bool:
-        """Send what is due, each rule's messages in order, and say whether any is left."""
+    def deliver(self, now: datetime) -> None:
+        """Send what is due, each rule's messages in order."""
         held_up: set[str] = set()
         for alert in alerts.open_alerts(self._engine):
             while alert["delivery"]["waiting"] and alert["rule"] not in held_up:
@@ -84,7 +87,6 @@ class Watcher:
                 else:
                     alert["delivery"] = self._attempt(alert, now)
                     alerts.save(self._engine, alert)
-        return bool(held_up)
 
     def _attempt(self, alert: Alert, now: datetime) -> Delivery:
         waiting, attempts = alert["delivery"]["waiting"], alert["delivery"]["attempts"] + 1
@@ -99,21 +101,6 @@ class Watcher:
         return Delivery(
             waiting=waiting, attempts=attempts, next_attempt_at=to_iso(now + wait), error=error
         )
-
-    def _run(self, stop: threading.Event) -> None:
-        every, next_check = self._settings.alerts.every.total_seconds(), 0.0
-        while True:
-            is_waiting = False
-            try:
-                if time.monotonic() >= next_check:
-                    next_check = time.monotonic() + every
-                    self.check(datetime.now(UTC))
-                is_waiting = self.deliver(datetime.now(UTC))
-            except Exception:
-                log.exception("could not check the alerts; trying again in %g s", every)
-            pause = max(next_check - time.monotonic(), 0.05)
-            if stop.wait(min(pause, _FIRST_RETRY.total_seconds()) if is_waiting else pause):
-                return
 
 
 def _check(rule: Rule, settings: Settings) -> None:

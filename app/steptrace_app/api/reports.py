@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
 from steptrace_analysis.alerts.shapes import Alert
 from steptrace_analysis.cost.shapes import Cost, SpendRow
@@ -12,6 +12,7 @@ from steptrace_analysis.service import Service
 from steptrace_analysis.task import TaskSummary
 from steptrace_app.api.bodies import Json
 from steptrace_app.api.reading import Selected
+from steptrace_app.report.render import Format, render
 
 Contrasted = Annotated[Contrast, Depends()]
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -28,6 +29,14 @@ def report_routes(service: Service) -> APIRouter:
     @router.get("/changes", response_model=Changes, summary="Get a review without its tables")
     def changes(selection: Selected, contrast: Contrasted) -> Response:
         return Json(service.changes(selection, contrast))
+
+    @router.get("/report", summary="Download a review with its bill, as HTML or Markdown")
+    def report(
+        request: Request, selection: Selected, contrast: Contrasted, format: Format = "html"
+    ) -> Response:
+        text = render(service, selection, contrast, format, str(request.base_url))
+        media_type = "text/html" if format == "html" else "text/markdown"
+        return _download(text.encode(errors="replace"), media_type, f"steptrace-review.{format}")
 
     @router.get(
         "/sample", response_model=dict[str, list[TaskSummary]], summary="Draw tasks to judge"

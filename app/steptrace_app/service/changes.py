@@ -35,6 +35,7 @@ class Comparison:
             name: Pair(self._total(name, False), self._total(name, True)) for name in names
         }
         self._histories: dict[tuple[str | None, tuple[Label, ...]], dict[str, Tally]] = {}
+        self._with_error: dict[tuple[Label, ...], list[str]] = {}
 
     def changes(self) -> Changes:
         tested, real = p_values(self.pairs), real_moves(self.pairs)
@@ -80,6 +81,7 @@ class Comparison:
         figures = _values({name: pair[is_after] for name, pair in self.pairs.items()})
         side = {
             "title": self._sides.titles[is_after],
+            "value": self._sides.values[is_after],
             "search": self._sides.searches[is_after],
             **counts,
             "success_rate": counts["succeeded"] / counts["rated"] if counts["rated"] else None,
@@ -126,11 +128,20 @@ class Comparison:
             share_before=found.shares[0],
             share_after=found.shares[1],
             began=None if self._sides.compare else self._began(name, found, sign),
-            examples=segments.examples(self._sides.scope, name, found.labels, before, sign),
+            examples=self._examples(name, found, before, sign),
             search=narrowed(
                 self._sides.searches[found.shares[1] > 0], *(each.search for each in found.labels)
             ),
         )
+
+    def _examples(self, name: str, found: Found, usual: float, sign: float) -> list[str]:
+        """Any task with an error is an example of it, whichever figure it shows in."""
+        if found.kind != "symptom":
+            return segments.examples(self._sides.scope, name, found.labels, usual, sign)
+        if found.labels not in self._with_error:
+            found_ids = segments.examples(self._sides.scope, name, found.labels, usual, sign)
+            self._with_error[found.labels] = found_ids
+        return self._with_error[found.labels]
 
     def _began(self, name: str, found: Found, sign: float) -> str | None:
         is_own_change = found.kind == "segment" and not found.is_new

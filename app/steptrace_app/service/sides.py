@@ -20,12 +20,13 @@ _VALUES_NAMED = 8
 
 @dataclass(frozen=True)
 class Sides:
-    """Both pairs are in the order before, after: indexed by ``is_after``."""
+    """The pairs are in the order before, after: indexed by ``is_after``."""
 
     scope: Scope
     titles: tuple[str, str]
     searches: tuple[TaskSearch, TaskSearch]
     compare: Compared | None = None
+    values: tuple[str | None, str | None] = (None, None)
 
 
 def sides_of(
@@ -122,4 +123,5 @@ def _values(
         (f"{name} {before}", f"{name} {after}"),
         (narrowed(both, terms[0]), narrowed(both, terms[1])),
         compare,
+        (before, after),
     )

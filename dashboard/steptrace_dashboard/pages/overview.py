@@ -5,12 +5,14 @@ from functools import partial
 
 import streamlit as st
 
+from steptrace_analysis.review.shapes import Contrast
 from steptrace_analysis.service import Group, GroupBy, Stats
 from steptrace_dashboard import trends
 from steptrace_dashboard.figures import breakdown_table, headline, outcome_table
 from steptrace_dashboard.filters import Filters, period_picker, search_box
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import Param, task_link, term
+from steptrace_dashboard.moves import firing_alerts, main_move, past_alerts
 from steptrace_dashboard.nodes import Child, el, heading, notice
 from steptrace_dashboard.task_table import task_table
 from steptrace_dashboard.tool_table import tool_table
@@ -45,10 +47,15 @@ def render(host: Host) -> None:
     show("filters", el("div.row.filters", period, box))
     stats = host.service.stats(filters.selection)
     hints = [notice(hint, tone="warn") for hint in stats["hints"]]
+    alerts, timezone = host.service.alerts(), host.settings.timezone
+    notices, past = [hints, firing_alerts(alerts, timezone)], past_alerts(alerts, timezone)
     if not stats["tasks"]:
-        show("headline", hints, nothing_found(host, filters, "/"))
+        show("headline", notices, nothing_found(host, filters, "/"), past)
         return
-    show("headline", hints, headline(stats, filters))
+    show("headline", notices, headline(stats, filters))
+    move = main_move(host.service.changes(filters.selection, Contrast()), filters.link("/review"))
+    if move or past:
+        show("news", move, past)
     _charts(host, filters, stats)
     outcomes = [heading("Outcomes"), outcome_table(_groups(host, filters, "outcome"), filters)]
     show(

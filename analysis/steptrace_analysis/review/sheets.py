@@ -1,0 +1,260 @@
+"""A review as headline figures and tables."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from steptrace_analysis.formats import count, money, number, percent
+from steptrace_analysis.review.metrics import METRICS, metric
+from steptrace_analysis.review.shapes import (
+    Change,
+    Changes,
+    Count,
+    Course,
+    Part,
+    Review,
+    Side,
+    Usage,
+    narrowed,
+)
+from steptrace_analysis.sheets import Entry, Headline, Sheet, SheetCell, Spark, spend
+
+_CHARTED = ("success_rate", "tool_failure_rate", "mean_steps", "cost_per_task")
+
+_COURSE_TONES: dict[Course, Literal["good", "bad", "neutral"]] = {
+    "new": "bad",
+    "growing": "bad",
+    "steady": "neutral",
+    "shrinking": "good",
+    "gone": "good",
+}
+
+
+def headlines(review: Changes) -> list[Headline]:
+    before, after = review["before"], review["after"]
+
+    def headline(name: str, *notes: str) -> Headline:
+        shown = metric(name)
+        against = f"before: {shown.show(before['figures'][name])}"
+        search = narrowed(after["search"], shown.search)
+        return Headline(shown.title, shown.show(after["figures"][name]), [against, *notes], search)
+
+    figures, unpriced = after["figures"], after["unpriced_calls"]
+    untimed, unrated = after["untimed_tasks"], after["tasks"] - after["rated"]
+    return [
+        headline(
+            "tasks",
+            f"{unrated:,} without a result" if unrated else "",
+            f"{count(after['inferred_outcomes'], 'outcome')} inferred",
+            f"{untimed:,} without times, dated by arrival" if untimed else "",
+        ),
+        headline(
+            "success_rate",
+            f"{after['succeeded']:,} of {after['rated']:,}; 95% interval {_interval(after)}",
+            f"{after['successes_judged']:,} judged, {after['successes_declared']:,} declared, "
+            f"{after['successes_inferred']:,} inferred; "
+            f"{after['successes_with_findings']:,} with findings",
+        ),
+        headline(
+            "mean_steps",
+            f"median {number(figures['median_steps'], 1)}, "
+            f"95th percentile {number(figures['p95_steps'])}",
+        ),
+        headline("tool_failure_rate"),
+        headline(
+            "cost_per_success",
+            f"{money(figures['cost_per_task'])} per task",
+            f"leaves out the tasks of {count(unpriced, 'unpriced call')}" if unpriced else "",
+        ),
+    ]
+
+
+def charted(review: Changes) -> list[str]:
+    """One period makes no trend, and a figure that is unknown throughout makes no chart."""
+    points = review["before"]["trend"] + review["after"]["trend"]
+    if len({point["key"] for point in points}) < 2:
+        return []
+    return [name for name in _CHARTED if any(p["figures"][name] is not None for p in points)]
+
+
+def sheets(review: Review) -> list[Sheet]:
+    """Those that have rows."""
+    every = [
+        _failures(review),
+        _figures(review),
+        _tools(review),
+        _agents(review),
+        _paths(review),
+        _counts("Outcome", review["outcomes"], review),
+        _counts("Finding", review["findings"], review),
+    ]
+    return [sheet for sheet in every if sheet.rows]
+
+
+def _figures(review: Review) -> Sheet:
+    before, after = sides = review["before"], review["after"]
+    changes = {change["metric"]: change for change in review["changes"]}
+
+    def row(
+        title: str, search: str, texts: Sequence[str], verdict: SheetCell = ""
+    ) -> list[SheetCell]:
+        cells = zip(sides, texts, strict=True)
+        return [title, verdict, *(Entry(t, narrowed(side["search"], search)) for side, t in cells)]
+
+    rows = [
+        row("Tasks", "", [number(side["tasks"]) for side in sides]),
+        row(
+            "Without a result", "success:unknown", [number(s["tasks"] - s["rated"]) for s in sides]
+        ),
+        row("Succeeded", "success:true", [f"{s['succeeded']:,} of {s['rated']:,}" for s in sides]),
+        row("Success rate, 95% interval", "-success:unknown", [_interval(s) for s in sides]),
+    ]
+    for name in after["figures"] | before["figures"]:
+        shown, values = metric(name), [side["figures"].get(name) for side in sides]
+        texts = [shown.show(value) for value in values]
+        if name == "cost_usd":
+            texts = [_cost(side) for side in sides]
+        elif name.startswith("pass^"):
+            texts = [_pass_rate(side, int(name.removeprefix("pass^"))) for side in sides]
+        if name != "tasks" and (name in METRICS or name == "cost_usd" or values != [None, None]):
+            rows.append(row(shown.title, shown.search, texts, _verdict(changes.get(name))))
+    return Sheet("All figures", "", ["Figure", "Change", "Before", "After"], rows, text=2)
+
+
+def _verdict(change: Change | None) -> SheetCell:
+    if change is None:
+        return ""
+    if not change["significant"]:
+        return "too few tasks" if change["p_value"] is None else "no real change"
+    if change["effect"] is None:
+        return Entry("changed", tone="neutral")
+    return Entry(change["effect"], tone="good" if change["effect"] == "better" else "bad")
+
+
+def _failures(review: Review) -> Sheet:
+    rows: list[list[SheetCell]] = [
+        [
+            Entry(each["course"], tone=_COURSE_TONES[each["course"]]) if each["course"] else "",
+            Entry(_words(each["outcome"]), each["search"]),
+            each["tool"] or "",
+            each["error_code"] or "",
+            _words(each["finding"] or ""),
+            number(each["before"]),
+            number(each["after"]),
+        ]
+        for each in review["failures"]
+    ]
+    note = "tasks that did not succeed, by their last error"
+    if review["other_failures"]:
+        note += f"; {review['other_failures']:,} more with rarer signatures"
+    columns = ["Trend", "Outcome", "Tool", "Error", "Finding", "Before", "After"]
+    return Sheet("Failures", note, columns, rows, text=5)
+
+
+def _tools(review: Review) -> Sheet:
+    def failure_rate(usage: Usage) -> float | None:
+        return _ratio(usage["tool_failures"], usage["tool_calls"])
+
+    columns = {
+        "Calls": lambda usage: number(usage["tool_calls"]),
+        "Failure rate": lambda usage: _percent(failure_rate(usage)),
+    }
+    return _parts("Tool", review["tools"], columns, "Failure rate", failure_rate, review["bucket"])
+
+
+def _agents(review: Review) -> Sheet:
+    def unsuccessful(usage: Usage) -> float | None:
+        return _ratio(usage["rated"] - usage["succeeded"], usage["rated"])
+
+    columns = {
+        "Tasks": lambda usage: number(usage["tasks"]),
+        "Success rate": lambda usage: _percent(_ratio(usage["succeeded"], usage["rated"])),
+        "Own steps": lambda usage: number(usage["steps"]),
+        "Tool failures": lambda usage: _percent(
+            _ratio(usage["tool_failures"], usage["tool_calls"])
+        ),
+    }
+    return _parts(
+        "Agent", review["agents"], columns, "Failed tasks", unsuccessful, review["bucket"]
+    )
+
+
+def _parts(
+    kind: str,
+    parts: Sequence[Part],
+    columns: dict[str, Callable[[Usage], str]],
+    charted: str,
+    rate: Callable[[Usage], float | None],
+    bucket: str,
+) -> Sheet:
+    periods = sorted({key for part in parts for key in part["trend"]})
+
+    def spark(part: Part) -> Spark:
+        rates = {key: rate(usage) for key, usage in part["trend"].items()}
+        return Spark([(f"{key}: {_percent(rates.get(key))}", rates.get(key)) for key in periods])
+
+    has_trend = len(periods) > 1
+    rows: list[list[SheetCell]] = [
+        [
+            Entry(part["name"], part["search"]),
+            *(f"{show(part['before'])} → {show(part['after'])}" for show in columns.values()),
+            *([spark(part)] if has_trend else []),
+        ]
+        for part in parts
+    ]
+    titles = [kind, *columns, *([f"{charted} by {bucket}"] if has_trend else [])]
+    return Sheet(f"{kind}s", "before → after", titles, rows)
+
+
+def _paths(review: Review) -> Sheet:
+    rows: list[list[SheetCell]] = [
+        [
+            Entry(path["path"] or "no tool calls", path["search"]),
+            f"{path['tasks_before']:,} → {path['tasks']:,}",
+            f"{_percent(path['success_rate_before'])} → {_percent(path['success_rate'])}",
+        ]
+        for path in review["paths"]
+    ]
+    note = "before → after; + marks a tool called several times in a row"
+    return Sheet("Commonest paths", note, ["Tools called", "Tasks", "Success rate"], rows)
+
+
+def _counts(kind: str, counts: Sequence[Count], review: Review) -> Sheet:
+    def share(tasks: int, side: Side) -> str:
+        return f"{tasks:,} ({_percent(_ratio(tasks, side['tasks']))})"
+
+    rows: list[list[SheetCell]] = [
+        [
+            Entry(_words(each["name"]), each["search"]),
+            share(each["before"], review["before"]),
+            share(each["after"], review["after"]),
+        ]
+        for each in counts
+    ]
+    return Sheet(f"{kind}s", "tasks", [kind, "Before", "After"], rows)
+
+
+def _interval(side: Side) -> str:
+    interval = side["success_interval"]
+    return " to ".join(map(percent, interval)) if interval else percent(None)
+
+
+def _pass_rate(side: Side, k: int) -> str:
+    rate = next((rate for rate in side["pass_k"] if rate["k"] == k), None)
+    return f"{rate['value']:.3f} over {count(rate['cases'], 'case')}" if rate else percent(None)
+
+
+def _cost(side: Side) -> str:
+    return spend(side["cost_usd"], side["unpriced_calls"])
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _percent(rate: float | None) -> str:
+    """A rate of nothing is absent, not unknown."""
+    return "–" if rate is None else percent(rate)
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")

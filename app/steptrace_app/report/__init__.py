@@ -1,0 +1,1 @@
+"""A review and its bill as a document."""
