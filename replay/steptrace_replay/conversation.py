@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from steptrace.event import Step
+from steptrace.redaction.markers import stands_for
 from steptrace_analysis.jsondiff import Change, diff_values
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import Message, normalise_messages
@@ -16,6 +17,12 @@ def is_transcript(steps: Sequence[Step]) -> bool:
     turns = [step for step in steps if step.get("kind") == "model"]
     said = any(step.get("kind") == "message" for step in steps)
     return said and not any("input" in step or "hook" in step for step in turns)
+
+
+def _is_redaction(change: Change) -> bool:
+    """Whether the recorded text is the new one with markers in it."""
+    was = change.get("before")
+    return "after" in change and stands_for([was, change["after"]], [was, was])
 
 
 class Conversation:
@@ -78,7 +85,8 @@ class Conversation:
         if now["system"] and not was["system"]:  # Many senders leave it out.
             ask.notes.append("No system prompt was recorded, so the agent's was not compared.")
             now["system"] = ""
-        return tools if was == now else diff_values(was, now) + tools
+        differences = [] if was == now else diff_values(was, now)
+        return [change for change in differences + tools if not _is_redaction(change)]
 
     def text_of(self, call: Step) -> str:
         """A tool's result as the model read it next."""

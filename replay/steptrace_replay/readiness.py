@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from steptrace.event import Step
+from steptrace.redaction.markers import holds_marker, is_withheld
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.formats import count
 from steptrace_analysis.task import Task
@@ -16,6 +17,7 @@ from steptrace_replay.steps import (
     hook_of,
     name_of,
     own_steps,
+    result_of,
     why_unanswerable,
 )
 
@@ -46,6 +48,12 @@ def check_replayable(task: Task, plan: Plan | None = None) -> Readiness:
     for step in [*turns, *(step for step in steps if hook_of(step) not in (None, "model"))]:
         if reason := why_unanswerable(step):
             lacks.append(f"A replay stops at {name_of(step)}: {reason}.")
+    redacted = [name_of(step) for step in steps if hook_of(step) and holds_marker(result_of(step))]
+    if redacted := ["the task's input"] * holds_marker(task["input"]) + redacted:
+        lacks.append(
+            "The agent gets markers where the original saw values that were redacted: in "
+            f"{', '.join(dict.fromkeys(redacted))}."
+        )
     if task["outcome"] in OPEN_OUTCOMES:
         lacks.append(f"The task is {task['outcome']}, so the recording stops before its end.")
     return Readiness(replayable=not fatal, lacks=list(dict.fromkeys(fatal + lacks)))
@@ -55,6 +63,8 @@ def _lacks_input(task: Task, steps: Sequence[Step]) -> Iterator[str]:
     opened = entries(steps)
     if task["input"] is None and not any("input" in step for step in opened):
         yield "The task has no input. Record it with steptrace.task(input=…)."
+    if is_withheld(task["input"]):
+        yield "The task was recorded without content, so it has no input."
     if any("input" in step.get("truncated", {}) for step in opened):
         yield "The task's input was too large to store whole."
 

@@ -1,31 +1,25 @@
 """A task's steps as answers: which call gets which, and why one gets none."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
-from steptrace import notes
 from steptrace.event import Step
-from steptrace.hashing import args_hash
 from steptrace.policy import gate
 from steptrace_analysis.formats import count
-from steptrace_analysis.jsondiff import Change, diff_values
+from steptrace_analysis.jsondiff import Change
+from steptrace_replay import matching
 from steptrace_replay.answers import AS_TEXT, Ask, Miss
 from steptrace_replay.conversation import Conversation
 from steptrace_replay.plan import Plan, is_live
 from steptrace_replay.steps import (
-    arguments_of,
     hook_of,
     name_of,
-    note,
     own_steps,
     step_numbers,
     was_gated,
     why_unanswerable,
 )
 
-_INDEX = re.compile(r"\[\d+\]")
 _STALE = "with another prompt than was recorded, so the recorded answer cannot be trusted"
 
 
@@ -95,46 +89,26 @@ class Recording:
             key=lambda pair: (pair[0]["step_id"] in self._used, len(pair[1])),
         )
         reason = "with arguments that were never recorded"
-        if not _has_arguments(nearest):
+        if not matching.has_arguments(nearest):
             return Miss("unrecorded_call", f"{reason} (only their hash is stored)", nearest)
         return Miss("unrecorded_call", reason, nearest, changes)
 
     def _equal(self, ask: Ask, namesakes: Sequence[Step]) -> list[Step]:
-        equal = [
-            step
-            for step in namesakes
-            if _hash_of(step) in (ask.args_hash, None if "hook" in step else ask.given_hash)
-        ]
+        equal = matching.with_same_hash(ask, namesakes)
         if self._unused(equal):
             return equal
-        # Volatile arguments differ in hash, and so do those read from a redacted recording.
-        alike = [s for s in namesakes if _has_arguments(s) and not self._changes(ask, s)]
-        if asked_for := [s for s in alike if ask.call_id and s.get("tool_call_id") == ask.call_id]:
-            return asked_for
-        hashes: dict[str, set[str]] = defaultdict(set)
-        for step in alike:
-            hashes[args_hash(arguments_of(step))].add(_hash_of(step))
-        # Calls that look alike only because of redaction must not get each other's results.
-        return equal if any(len(found) > 1 for found in hashes.values()) else alike or equal
+        return matching.alike(ask, namesakes, self._plan.get("volatile", ())) or equal
 
     def _changes(self, ask: Ask, step: Step) -> list[Change]:
-        changes = diff_values(arguments_of(step), ask.arguments)
-        return [change for change in changes if not self._is_volatile(ask.name, change["path"])]
-
-    def _is_volatile(self, name: str, path: str) -> bool:
-        path = _INDEX.sub("", path).removeprefix(".")
-        return any(
-            fnmatchcase(spelling, pattern) or fnmatchcase(spelling, f"{pattern}.*")
-            for pattern in self._plan.get("volatile", ())
-            for spelling in (path, f"{name}.{path}")
-        )
+        if not matching.has_arguments(step):
+            return []
+        return matching.changes(ask, step, self._plan.get("volatile", ()))
 
     def _turn(self, ask: Ask) -> Step | Miss | None:
         decorated = ask.via == "decorator"
         if decorated and not self._decorated_model and self._conversation.turns:
-            return (
-                None  # Only the function's own client can make its return value, at the endpoint.
-            )
+            # Only the function's body can make its return value. Its client asks the endpoint.
+            return None
         turns = [
             turn
             for turn in self._turns
@@ -161,23 +135,9 @@ class Recording:
 
     def _stale(self, ask: Ask, turn: Step, changes: Sequence[Change]) -> Step | Miss:
         """A recorded start is wanted under a new prompt too, but not after another tool result."""
-        miss = Miss(
-            "prompt", _STALE, turn, changes if "input" in turn or ask.via != "decorator" else ()
-        )
         wanted = "from_step" in self._plan and not ask.after_what_if
         if not wanted and self._plan.get("on_prompt_change") != "continue":
-            return miss
+            return Miss("prompt", _STALE, turn, changes)
         reason = "with another prompt than was recorded, and got the recorded answer all the same"
-        ask.remarks.append(Miss("prompt", reason, turn, miss.changes))
+        ask.remarks.append(Miss("prompt", reason, turn, changes))
         return turn
-
-
-def _has_arguments(step: Step) -> bool:
-    field = "tool_args" if "tool_name" in step else "input"
-    return field in step and field not in step.get("truncated", {})
-
-
-def _hash_of(step: Step) -> str:
-    if "tool_name" not in step:
-        return str(note(step, notes.ARGS_HASH))
-    return step.get("tool_args_hash") or args_hash(step.get("tool_args", {}))

@@ -10,15 +10,17 @@ from typing import Any, NoReturn, get_args
 
 from opentelemetry.context import Context
 
-from steptrace import ambient, notes
+from steptrace import ambient, notes, options
 from steptrace.calls import Call
 from steptrace.event import TOKEN_FIELDS, Step, has_failed
 from steptrace.failures import error_fields
 from steptrace.propagation import Caller
+from steptrace.redaction.markers import holds_marker
 from steptrace.runtime import Answer, Runtime
 from steptrace.scope import Scope, enclosing
 from steptrace_replay.answers import AS_TEXT, Ask, Miss, Source
 from steptrace_replay.frameworks.substitute import FrameworkCall
+from steptrace_replay.matching import key_problem
 from steptrace_replay.plan import Job
 from steptrace_replay.prompts import value_in
 from steptrace_replay.raising import rebuild_error
@@ -27,6 +29,7 @@ from steptrace_replay.recording import Recording
 from steptrace_replay.result import Divergence
 from steptrace_replay.steps import entries, is_inferred, note, result_of
 from steptrace_replay.whatif import MISS_CODE, WhatIf
+from steptrace_replay.wording import divergence_of
 
 Report = Callable[[str, Any], None]
 """Takes what ``Run.add`` does."""
@@ -72,7 +75,7 @@ class Session(Runtime):
             self._opened.add(event["step_id"])
         if self.fallback and event.get("parent_id") == self.fallback.identity["step_id"]:
             del event["parent_id"]
-        self.report("event", event)
+        self.report("event", options.current().privacy.step(event))
 
     def take(self, ask: Ask, scope: Scope) -> Step | None:
         """The answer for the call that ``scope`` records. At a miss, it does not return."""
@@ -80,7 +83,7 @@ class Session(Runtime):
             self.asked = True
             found = self._source.take(ask)
         for remark in ask.remarks:
-            self.report("remark", _divergence(ask.name, remark, scope))
+            self.report("remark", divergence_of(ask.name, remark, scope))
         for text in ask.notes:
             self.report("note", text)
         if isinstance(found, Miss):
@@ -88,6 +91,8 @@ class Session(Runtime):
         if found is not None:
             fields = {name: value for name, value in found.items() if name in _CARRIED}
             scope.pending = fields | scope.pending | {"replayed": True}
+            if "tool_args_hash" in found and holds_marker(ask.arguments):
+                scope.pending["tool_args_hash"] = found["tool_args_hash"]
             if "step_id" in found and scope.identity:
                 self.report("pair", [scope.identity["step_id"], found["step_id"]])
         return found
@@ -121,7 +126,7 @@ class Session(Runtime):
         )
 
     def miss(self, name: str, miss: Miss, scope: Scope) -> NoReturn:
-        divergence = _divergence(name, miss, scope)
+        divergence = divergence_of(name, miss, scope)
         if isinstance(scope, Call) and self._opened_elsewhere(scope) and not miss.nearest:
             divergence["message"] += (
                 " It was called outside steptrace.task(), where nothing is recorded."
@@ -161,11 +166,14 @@ class Session(Runtime):
         if (parent := enclosing()) is not None:
             scope.open_under("span", parent)
             scope.record(name="blocked")
-        divergence = _divergence("", Miss("blocked", ""), scope)
+        divergence = divergence_of("", Miss("blocked", ""), scope)
         self._halt(divergence | {"message": message, "name": None}, scope)
 
     def run(self, agent: Callable[[Any], Any]) -> None:
         """Call the agent once for each time that the original was opened."""
+        if problem := key_problem(self.job["steps"]):
+            self.report("error", problem)
+            return
         whole = self.fallback = Scope()
         whole.open_root("task", Caller(self.job["replay_task_id"], None, False), Context())
         ambient.follow_threads()
@@ -208,18 +216,6 @@ def _value(step: Step, hint: Any) -> Any:
     if (note(step, notes.SHAPE) or "").endswith("stream"):
         hint = list[(*get_args(hint), Any)[0]]  # type: ignore[misc]
     return rebuild(value, note(step, notes.RESULT_TYPES), hint)
-
-
-def _divergence(name: str, miss: Miss, scope: Scope) -> Divergence:
-    return Divergence(
-        type=miss.type,
-        message=f"The agent called {name} {miss.reason}.",
-        step_id=scope.identity.get("step_id"),
-        recorded_step_id=miss.nearest.get("step_id") if miss.nearest else None,
-        step_number=None,
-        name=name,
-        changes=list(miss.changes),
-    )
 
 
 def finish(result: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 from steptrace import notes
 from steptrace.calls import Hook
 from steptrace.event import COUNTED_KINDS, Step, has_failed
+from steptrace.redaction.markers import is_withheld
 from steptrace_analysis.errors import BadInputError
 from steptrace_replay.plan import StepRef
 
@@ -107,6 +108,8 @@ def why_unanswerable(step: Step) -> str | None:
         return f"its recorded answer was cut short (it had {size:,} bytes)"
     if field not in step and not has_failed(step):
         return "the recording holds no result for it"
+    if is_withheld(result_of(step)):
+        return "it was recorded without content"
     if [[], "opaque"] in (note(step, notes.RESULT_TYPES) or ()):
         return f"it returned {result_of(step)}, which cannot be recorded; return plain data"
     return None

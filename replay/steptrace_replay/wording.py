@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from steptrace import options
 from steptrace.event import Step
 from steptrace.hashing import canonical_json
+from steptrace.scope import Scope
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsondiff import Change
+from steptrace_replay.answers import Miss
 from steptrace_replay.result import Divergence, DivergenceType
 from steptrace_replay.steps import name_of
 
@@ -28,6 +31,27 @@ def sides(change: Change, limit: int) -> list[str]:
     same = next((i for i, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), 0)
     skip = max(0, same - limit // 4) if max(len(was), len(now)) > limit else 0
     return [one_line("…" * bool(skip) + text[skip:], limit) for text in (was, now)]
+
+
+def divergence_of(name: str, miss: Miss, scope: Scope) -> Divergence:
+    return Divergence(
+        type=miss.type,
+        message=f"The agent called {name} {miss.reason}.",
+        step_id=scope.identity.get("step_id"),
+        recorded_step_id=miss.nearest.get("step_id") if miss.nearest else None,
+        step_number=None,
+        name=name,
+        changes=[_redacted(change) for change in miss.changes],
+    )
+
+
+def _redacted(change: Change) -> Change:
+    """Under its own name, by which a secret may be known."""
+    name = change["path"].rpartition(".")[2]
+    if "after" not in change:
+        return change
+    [hidden] = options.current().privacy.redactor.value({name: change["after"]}).values()
+    return change | {"after": hidden}
 
 
 def divergence_at(

@@ -200,3 +200,13 @@ def test_a_what_if_that_can_hit_nothing_is_refused(fault, said):
 def test_a_mistyped_what_if(parse, text, said):
     with pytest.raises(BadInputError, match=said):
         parse(text)
+
+
+def test_calls_that_differ_only_in_a_redacted_field_never_get_each_others_result():
+    first, second, third = ({"password": f"hunter-{name}-9174"} for name in "abc")
+    task, seen = record(seeing([], first, second)), []
+    assert "hunter" not in str(task)
+    result = replay_here(task, seeing(seen, second, first, third))
+    assert seen == [{"status": "found 2"}, FOUND]
+    assert result["divergences"][-1]["type"] == "unrecorded_call"
+    assert "hunter" not in str(result["divergences"])
