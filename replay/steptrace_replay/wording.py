@@ -51,7 +51,9 @@ def _redacted(change: Change) -> Change:
     if "after" not in change:
         return change
     [hidden] = options.current().privacy.redactor.value({name: change["after"]}).values()
-    return change | {"after": hidden}
+    shown = change.copy()
+    shown["after"] = hidden
+    return shown
 
 
 def divergence_at(
