@@ -34,7 +34,7 @@ StepLimit = Annotated[int, Query(ge=0, description="How many steps; 0 for all.")
 def task_routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/v1")
 
-    @router.get("/tasks", response_model=TaskPage)
+    @router.get("/tasks", response_model=TaskPage, summary="Search for tasks")
     def find_tasks(
         selection: Selected,
         sort: Sort = "newest",
@@ -43,7 +43,9 @@ def task_routes(service: Service) -> APIRouter:
     ) -> Response:
         return Json(service.find_tasks(selection, sort=sort, limit=limit, cursor=cursor))
 
-    @router.get("/tasks/{task_id:path}", response_model=Task)
+    @router.get(
+        "/tasks/{task_id:path}", response_model=Task, summary="Get a task by its id or a trace id"
+    )
     def get_task(task_id: str, offset: Offset = 0, limit: StepLimit = STEPS_PER_PAGE) -> Response:
         return Json(service.get_task(task_id, offset=offset, limit=limit or None))
 

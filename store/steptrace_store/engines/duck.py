@@ -18,6 +18,9 @@ from steptrace_store.engines.duck_sql import create_table, to_sql
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    # Merging row groups rewrites their payloads at every checkpoint, and with large ones takes
+    # minutes and gigabytes. Without it, a group's space is freed when all its rows are deleted.
+    "max_vacuum_tasks": 0,
     "python_enable_replacements": False,
     # Older file formats lack zstd. Naming one keeps a newer DuckDB from changing ours.
     "storage_compatibility_version": "v2.0.0",
@@ -163,7 +166,10 @@ def _apply(writer: duckdb.DuckDBPyConnection, change: Change) -> None:
 
 
 def _connect(path: Path, limits: ServerSettings, *, read_only: bool) -> duckdb.DuckDBPyConnection:
-    config = _CONFIG | {"memory_limit": f"{limits.database_memory_mb}MiB"}
+    config = _CONFIG | {
+        "memory_limit": f"{limits.database_memory_mb}MiB",
+        "temp_directory": f"{path.absolute()}.tmp",
+    }
     try:
         if path.is_file() and not _is_duckdb_file(path):
             # DuckDB would open a CSV or JSON file as a database in memory, and lose every write.
