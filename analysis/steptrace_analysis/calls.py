@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from steptrace.event import COUNTED_KINDS, TOKEN_FIELDS, Step, has_failed
 from steptrace_analysis.task import Counters
 
-_MODEL_SIGNS = frozenset({"model", "request_model", *TOKEN_FIELDS})
+_MODEL_SIGNS = ("model", "request_model", *TOKEN_FIELDS)
 
 
 def is_counted(step: Step) -> bool:
@@ -14,9 +14,12 @@ def is_counted(step: Step) -> bool:
 
 
 def is_model_call(step: Step) -> bool:
-    """One event may be a decision, a model call and a tool call at once."""
+    """One event may be a decision, a model call and a tool call at once.
+
+    Counts of zero are no sign of one: tables fill a tool call's token columns that way.
+    """
     kind = step["kind"]
-    return kind == "model" or (kind in COUNTED_KINDS and not _MODEL_SIGNS.isdisjoint(step))
+    return kind == "model" or (kind in COUNTED_KINDS and any(map(step.get, _MODEL_SIGNS)))
 
 
 def is_tool_call(step: Step) -> bool:

@@ -21,19 +21,29 @@ TERMINALS: tuple[Outcome, ...] = (
     "unknown",
 )
 
+_GOOD_END = r"(complet|succe|finish|resolv|solv|achiev|answer|done|ok|pass)"
+# `completed_without_errors` names a bad ending only to rule it out.
+_RULED_OUT = re.compile(r"\b(no|without|within|under) (errors?|failures?|budget|limits?)\b|无错误")
 # The first pattern that is found wins, so `not_completed` and `approval_rejected` are failures.
 _NEAREST: tuple[tuple[Outcome, str], ...] = (
     ("budget_exhausted", r"budget|exhaust|\b(max|limit|quota)|too many|out of|预算|超限|上限"),
     ("escalated", r"escalat|hand ?(ed )?(off|over)|transfer(red)? to|转人工|转交|升级"),
     (
         "failed",
-        r"fail|error|reject|den(y|ied)|abort|cancel|crash|time(d )?out|exception|refus|block"
-        r"|retryable|\b(not|in|un) ?(complet|succe|finish|resolv|done|ok)"
-        r"|失败|错误|拒绝|取消|超时|未完成|未成功",
+        r"fail|error|reject|den(y|ied)|abort|cancel|crash|timed? ?out|exception|refus|block"
+        r"|retryable|invalid|kill|interrupt|g[ai]ve up|stopped by"
+        rf"|\b(in|un) ?{_GOOD_END}|(\b(no|never|unable)|not|n['’]t) ?(\w+ )?{_GOOD_END}"
+        r"|失败|错误|拒绝|取消|超时|中断|放弃|(未|不|没|无法).?(完成|成功|解决)",
     ),
-    ("awaiting_approval", r"wait|pending|paus|(needs?|requires?|ask) |suspend|等待|待审"),
+    (
+        "awaiting_approval",
+        r"wait|pending|paus|\b(needs?|requires?|ask) |(approval|input) required|suspend",
+    ),
+    ("awaiting_approval", r"等待|待审|人工审"),
     ("escalated", r"human|人工"),
-    ("completed", r"complet|succe|finish|resolv|\b(done|ok|end|stop|final|pass)|完成|成功"),
+    ("unknown", r"partial|部分"),
+    ("completed", r"complet|succe|finish|solv|achiev|\b(answer|done|ok|end|stop|final|pass)"),
+    ("completed", r"完成|成功|解决"),
 )
 _VERDICT_WORDS = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "success", "correct", "成功"), True),
@@ -50,10 +60,11 @@ class Ending(NamedTuple):
 
 def nearest_outcome(terminal: str) -> Outcome:
     """Map a sender's own word for an ending. One that resembles nothing is ``unknown``."""
-    words = re.sub(r"[\s_-]+", " ", terminal.strip().lower())
+    words = re.sub(r"[\s_-]+|(?<=[a-z])(?=[A-Z])", " ", terminal.strip()).lower()
     for outcome in TERMINALS:
         if words == outcome.replace("_", " "):
             return outcome
+    words = _RULED_OUT.sub("", words)
     return next((outcome for outcome, sign in _NEAREST if re.search(sign, words)), "unknown")
 
 

@@ -1,12 +1,16 @@
 import json
+from contextlib import closing
 
 import pytest
 
 from steptrace_analysis.compare import compare_tasks
 from steptrace_analysis.diagnosis import diagnose
 from steptrace_analysis.errors import NotFoundError
+from steptrace_analysis.settings import Settings
+from steptrace_app.service.local import LocalService
 from steptrace_app.terminal.diff_view import diff_view
 from steptrace_app.terminal.task_view import one_step_view, task_view
+from steptrace_store.opening import open_engine
 from tests.analysis.made_steps import call, model, numbered
 from tests.servers import run
 from tests.support import FIXTURES
@@ -38,6 +42,13 @@ def test_a_task_opens_on_its_cause(service):
     assert "Steps 2, 3, 4; wasted: $0.036." in out
     assert "▶ 2 compensate_order ✗ IDEMPOTENCY_KEY_REQUIRED" in out
     assert "reason_summary: 退款未成功，符合补偿条件" in out.split("Step 2: compensate_order")[1]
+
+
+def test_the_start_is_shown_in_the_configured_zone(tmp_path):
+    engine = open_engine(str(tmp_path / "zone.duckdb"))
+    with closing(LocalService(engine, Settings(timezone="Asia/Shanghai"))) as service:
+        store(service, [call("look", started_at="2026-11-05T20:00:00Z")])
+        assert "2026-11-06 04:00:00 Asia/Shanghai" in shown(service)
 
 
 def test_an_outline_gives_the_same_diagnosis_as_the_whole_task(service):

@@ -7,7 +7,7 @@ from rich.text import Text
 from steptrace.event import Step
 from steptrace_analysis.errors import NotFoundError
 from steptrace_analysis.formats import count, duration, local_time, money, number, one_line
-from steptrace_analysis.service import Service
+from steptrace_analysis.service import Selection, Service
 from steptrace_analysis.task import Finding, Task, TaskSummary
 from steptrace_analysis.tree import step_numbers
 from steptrace_app.terminal.console import console, plain
@@ -31,7 +31,7 @@ def task_view(
     yield plain(f"Task {task['task_id']}", "bold")
     yield plain(task["diagnosis"]["sentence"], "" if is_sound else "red")
     yield Text()
-    yield from _facts(task)
+    yield from _facts(task, _timezone(service, task))
     if task["findings"]:
         yield Text("\nFindings", "bold")
         listed = task["findings"][: None if max_rows is None else _LISTED_FINDINGS]
@@ -99,7 +99,12 @@ def figures(task: TaskSummary) -> dict[str, str]:
     }
 
 
-def _facts(task: Task) -> Iterator[Text]:
+def _timezone(service: Service, task: Task) -> str:
+    """That of the database's settings, which may be on another machine."""
+    return service.find_tasks(Selection(task["task_id"]), limit=1)["timezone"]
+
+
+def _facts(task: Task, timezone: str) -> Iterator[Text]:
     started = "Started" if task["timed"] else "Received"
     facts = {
         "Goal": task["goal"],
@@ -108,7 +113,7 @@ def _facts(task: Task) -> Iterator[Text]:
         "Model": task["model"],
         "User": task["user_id"],
         "Replay of": task["replay_of"],
-        started: f"{local_time(task['started_at'], 'UTC')} UTC",
+        started: f"{local_time(task['started_at'], timezone)} {timezone}",
         **figures(task),
     }
     for name, value in facts.items():

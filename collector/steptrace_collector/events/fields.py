@@ -19,7 +19,9 @@ Reader = Callable[[Any, Notation], Any]
 MAX_TOKENS = 2**31 - 1
 _TRACE_ID = re.compile(r"[0-9a-fA-F]{32}")
 _DIGEST = re.compile(r"(?:sha256:)?([0-9a-f]{64})", re.IGNORECASE)
-_NO_ERROR = frozenset({"", "0", "0.0", "false", "none", "null", "nan", "n/a", "-", "ok", "success"})
+_NO_ERROR = frozenset(
+    {"", "0", "0.0", "false", "none", "null", "nan", "n/a", "-", "ok", "success", "{}", "[]", "无"}
+)
 
 
 def coerce_field(name: str, value: Any, notation: Notation = PLAIN) -> Any:

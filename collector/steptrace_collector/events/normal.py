@@ -13,7 +13,7 @@ from msgspec import Meta
 from typing_extensions import TypedDict
 
 from steptrace.event import TOKEN_FIELDS
-from steptrace_collector.events import fields, spellings
+from steptrace_collector.events import fields, habits, spellings
 from steptrace_collector.events.bounds import may_exceed_limits
 from steptrace_collector.events.dates import NORMAL_TIME
 from steptrace_collector.limits import MAX_ID_CHARS
@@ -77,5 +77,6 @@ def copy_if_normal(event: Any) -> dict[str, Any] | None:
         and get("trace_id", "a").islower()
         and get("tool_args_hash", "" if "tool_args" in step else "a").islower()
         and not ("error_code" in step and fields.means_no_error(step["error_code"]))
+        and not (habits.has_empty_error(step) or habits.has_flag_for_terminal(step))
     )
     return step if normal else None

@@ -17,6 +17,9 @@ FIELD_ALIASES = {
     "input_args": "tool_args",
     "result_summary": "tool_result",
     "model_thought": "reason_summary",
+    "tool": "tool_name",
+    "error": "error_message",
+    "duration_ms": "latency_ms",
 }
 """Where an event has several names for one field, the field's own wins, then the first here."""
 
@@ -25,13 +28,19 @@ def _synonyms(**words: str) -> dict[str, str]:
     return {word: value for value, others in words.items() for word in [value, *others.split()]}
 
 
+END_EVENTS = ("task_end", "task_ended", "task_finished", "run_end")
+NOT_ENDED = frozenset(
+    {"running", "in_progress", "continue", "none", "null", "nan", "n/a", "进行中"}
+)
+"""What senders put in ``terminal`` on the steps before the last."""
+
 KINDS = _synonyms(
     decision="decide plan planning thought reasoning",
     model="model_call llm llm_call chat completion chat_completion generation inference",
     tool="tool_call call_tool tool_use execute_tool tool_execution function function_call",
     approval="approve human_approval approval_request human_review",
     handoff="hand_off handover transfer delegate delegation",
-    task="task_start task_started task_end task_ended task_finished run run_start run_end",
+    task=" ".join(["task_start task_started run run_start", *END_EVENTS]),
     message="user_message system_message",
     span="",
 )

@@ -8,6 +8,7 @@ from steptrace_analysis.records import Record
 from steptrace_collector.events.bounds import cut_to_limits, may_exceed_limits
 from steptrace_collector.events.errors import FieldError, UnusableError, quoted
 from steptrace_collector.events.fields import JSON_FIELDS, NULLABLE, READERS, TEXT_FIELDS
+from steptrace_collector.events.habits import apply_habits
 from steptrace_collector.events.identity import Occurrences, content_id
 from steptrace_collector.events.notation import Notation
 from steptrace_collector.events.spellings import FIELD_ALIASES, snake_case
@@ -72,6 +73,8 @@ def _normal_fields(event: dict[str, Any], notation: Notation) -> dict[str, Any]:
             _take(step, extra, key, name, event[key], notation)
         elif event[key] is not None:
             extra[key] = event[key]
+    kind_key = next((key for _, key, name in sorted(respelled) if name == "kind"), "kind")
+    apply_habits(step, extra, event.get("kind") or event.get(kind_key))
     if attributes := extra | step.pop("attributes", {}):
         step["attributes"] = attributes
     return step
