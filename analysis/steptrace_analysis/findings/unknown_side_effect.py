@@ -27,7 +27,7 @@ _NEVER_SENT = re.compile(r"(connect|pool)[_ ]?timeout", re.IGNORECASE)
 def find(run: Run) -> Iterator[Hit]:
     if not run.writes:
         return
-    expects_answers = run.outcome in ("unknown", "abandoned") or (
+    expects_answers = run.outcome == "unknown" or (
         run.outcome not in ("running", "awaiting_approval") and any(map(has_answer, run.calls))
     )
     doubts: dict[CallKey | str, list[Step]] = {}
@@ -36,7 +36,8 @@ def find(run: Run) -> Iterator[Hit]:
         key = call_key(write) or write["step_id"]
         if was_held(write):
             continue
-        if timed_out(write) or (expects_answers and _is_silent(write)):
+        cut_off = run.outcome == "abandoned" and "latency_ms" not in write
+        if timed_out(write) or ((expects_answers or cut_off) and _is_silent(write)):
             doubts.setdefault(key, []).append(write)
         elif key in doubts and not has_failed(write):
             if idempotency_names(write):

@@ -103,6 +103,8 @@ def test_a_timeout_leaves_no_doubt_for_a_read_an_unsent_request_or_an_idempotent
 def test_a_missing_result_counts_only_where_one_was_due():
     assert types([call("look"), write(result=...)]) == ["unknown_side_effect"]
     assert types([write(result=...)], "unknown") == ["unknown_side_effect"]
+    assert types([write(result=...)], "abandoned") == ["unknown_side_effect"]
+    assert types([write(result=..., latency_ms=5)], "abandoned") == []
     assert types([call("look"), write(result=...)], "running") == []
     assert types([call("look", result=...), write(result=...)]) == []
     assert types([call("look"), write(result=None)]) == []
