@@ -81,5 +81,5 @@ RULES = (
     Rule(_jwts, (Hint(b"eyj"),)),
     Rule(_bearers, (Hint(b"bearer"),)),
     Rule(_private_keys, (Hint(b"private key"),)),
-    Rule(_url_passwords, (Hint(b"@", before=rb"://[^/@ ]*"),)),
+    Rule(_url_passwords, (Hint(b"://", rb"[^/@ ]*@"),)),
 )

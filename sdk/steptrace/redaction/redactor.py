@@ -46,7 +46,7 @@ class Redactor:
         self._unhinted += map(own_rule, patterns)
         hinted = (*credentials.RULES, assignments.RULE, _ESCAPED) if self._by_name else ()
         hints = [(hint, rule) for rule in hinted for hint in rule.hints]
-        self._hints = [(hint.word, re.compile(hint.pattern).search, rule) for hint, rule in hints]
+        self._hints = [(hint.word, hint.searcher(), rule) for hint, rule in hints]
         self.sieve = None if self._unhinted or callback else b"|".join(h.pattern for h, _ in hints)
         """A pattern that is in the folded JSON of any value with a secret, if there is one."""
         self._key = lru_cache(maxsize=4096)(self._plain)

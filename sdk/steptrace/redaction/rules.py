@@ -27,6 +27,19 @@ class Hint(NamedTuple):
     def pattern(self) -> bytes:
         return self.before + re.escape(self.word) + self.after
 
+    def searcher(self) -> Callable[[bytes], object]:
+        """The same for Python's ``re``, which is quick only when a pattern starts with a word."""
+        word = re.compile(re.escape(self.word) + b"(?=" + self.after + b")")
+        if not self.before:
+            return word.search
+        leads_up = re.compile(self.before + rb"\Z").search
+
+        def search(folded: bytes) -> bool:
+            starts = (found.start() for found in word.finditer(folded))
+            return any(leads_up(folded, max(start - 24, 0), start) for start in starts)
+
+        return search
+
 
 class Rule(NamedTuple):
     find: Callable[[str], Iterator[Hit]]
