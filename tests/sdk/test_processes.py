@@ -231,7 +231,7 @@ work("late")
 def test_a_shared_file_needs_no_collector_and_can_be_imported(endpoint, tmp_path):
     path = tmp_path / "steps.jsonl"
     code = """
-steptrace.options.configure(file="steps.jsonl")
+steptrace.configure(file="steps.jsonl")
 os.chdir("..")
 for n in range(20):
     with steptrace.task(f"{os.getpid()}-{n}", input="退款" * 5000): pass
