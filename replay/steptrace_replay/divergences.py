@@ -208,7 +208,8 @@ def _in_order(
             return _END
         resembles = divergence["type"] in ("unrecorded_call", "used_up")
         if divergence["recorded_step_id"] in place and not resembles:
-            return place[divergence["recorded_step_id"]]
+            # What the user changed is the cause of whatever else differs at that step.
+            return place[divergence["recorded_step_id"]] - 0.25 * (divergence["type"] == "what_if")
         return reached.get(divergence["step_id"], _END)
 
     for divergence in found:

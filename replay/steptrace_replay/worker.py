@@ -6,6 +6,8 @@ get in nobody's way. A warm worker imports the agent once and forks for each job
 sees another's state; after each it prints MARK and the exit status.
 """
 
+import gc
+import importlib
 import json
 import os
 import pkgutil
@@ -17,7 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from steptrace import runtime
+from steptrace import options, runtime
 from steptrace.policy import gate
 from steptrace_analysis.errors import BadInputError
 from steptrace_replay.endpoint.server import Endpoint
@@ -135,10 +137,18 @@ def main(mark: str, warm: bool) -> None:
         worker.run(first)
     first.watchdog.cancel()
     first.watchdog.join()
+    _warm_up()
     while line:
         os.write(output, f"{mark}{worker.run_forked(line):4}".encode())
         line = orders.readline()
     _end()
+
+
+def _warm_up() -> None:
+    """Do once what each child would do again."""
+    importlib.import_module("steptrace_replay.endpoint.handler")
+    options.current()
+    gc.freeze()  # A collection in a child would copy every page of the agent's libraries.
 
 
 def _enforce(path: str) -> None:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from urllib.request import urlopen
 
 import steptrace
@@ -54,6 +55,19 @@ def spawn(order):
 
 def describe_machine(order):
     platform.platform()
+
+
+def export_a_span(order):
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter
+
+    class ToFile(SpanExporter):
+        def export(self, spans):
+            Path(order["file"]).touch()
+
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(ToFile()))
+    provider.get_tracer("agent").start_span("work").end()
 
 
 def in_background(order):

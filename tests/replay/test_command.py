@@ -9,6 +9,7 @@ from steptrace_analysis.errors import BadInputError
 from steptrace_app.cli.main import app
 from steptrace_app.demo import agent as demo
 from tests.sdk.recorder import recording
+from tests.support import FIXTURES
 
 RETRYING, FIXED = (f"--agent=steptrace_app.demo.agent:{name}" for name in ("retrying", "fixed"))
 
@@ -45,6 +46,13 @@ def test_a_saved_task_replays_with_no_database(command, tmp_path, monkeypatch):
     done = CliRunner().invoke(app, ["replay", "--file", "task.json", RETRYING, "--json"])
     assert (done.exit_code, json.loads(done.stdout)["verdict"]) == (0, "identical")
     assert [path.name for path in tmp_path.iterdir()] == ["task.json"]
+
+
+def test_a_recording_of_the_first_format_still_replays():
+    saved = FIXTURES / "formats" / "recording-1.json"
+    done = CliRunner().invoke(app, ["replay", "--file", str(saved), FIXED, "--json"])
+    result = json.loads(done.stdout)
+    assert (result["verdict"], result["before"]["steps"]) == ("identical", 6)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pytest
 import steptrace
 from steptrace_replay.api import Replayer
 from steptrace_replay.process import Workers
+from tests.replay import guarded_agent
 from tests.replay.support import record
 
 
@@ -65,6 +66,12 @@ def test_only_the_body_of_a_named_tool_gets_out(attempt):
     result, reached = attempt("marked", real_tools=["marked"])
     assert reached
     assert "it ran for real" in result["first_divergence"]["message"]
+
+
+def test_an_exporter_that_the_guard_cannot_see_gets_no_span(attempt, tmp_path):
+    guarded_agent.export_a_span({"file": tmp_path / "in production"})
+    assert (tmp_path / "in production").exists()
+    assert not attempt("export_a_span")[1]
 
 
 def test_a_background_thread_is_refused_and_noted(attempt):

@@ -13,6 +13,7 @@ from steptrace_replay.api import Replayer
 from steptrace_replay.batch import replay_all
 from steptrace_replay.cohort import summarise_cohort
 from steptrace_replay.process import Workers
+from tests.collector.otlp import corpus
 from tests.support import ROOT, shared
 
 CARELESS = """
@@ -28,8 +29,31 @@ def handle(message):
 """
 
 
+TRACED = """
+import json, os, chat_loop
+
+def handle(message):
+    messages = [{"role": "system", "content": os.environ["SYSTEM"]}]
+    messages.append({"role": "user", "content": message})
+    tools = json.loads(os.environ["TOOLS"])
+    while True:
+        answer = chat_loop.completions.create(model="gpt-4.1", messages=messages, tools=tools)
+        if not (reply := answer.choices[0].message).tool_calls:
+            return reply.content
+        messages.append(reply.model_dump(exclude_none=True))
+        for call in reply.tool_calls:
+            try:
+                arguments = json.loads(call.function.arguments)
+                result = chat_loop.call_tool(call.function.name, arguments)
+            except Exception as error:
+                result = f"Error: {error}"
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+"""
+
+
 @pytest.fixture
 def workers(tmp_path):
+    (tmp_path / "traced.py").write_text(TRACED)
     (tmp_path / "careless.py").write_text(CARELESS)
     with Workers([str(ROOT / "examples"), str(tmp_path), *sys.path]) as workers:
         yield workers
@@ -40,6 +64,21 @@ def imported(service, path):
         for chunk in read_source(source):
             service.add_records(chunk.records)
     return list(service.iter_tasks(Selection()))
+
+
+def test_a_plain_loop_that_only_opentelemetry_recorded(service, workers, monkeypatch):
+    for run in ("ok", "parallel", "storm", "model_error"):
+        service.add_records(corpus.records(f"openai-otel-genai/{run}"))
+    tasks = list(service.iter_tasks(Selection()))
+    turn = next(step for step in tasks[0]["steps"] if step["kind"] == "model")
+    tools = [{"type": "function", "function": {"name": name}} for name in turn["candidates"]]
+    monkeypatch.setenv("SYSTEM", turn["input"][0]["content"])
+    monkeypatch.setenv("TOOLS", json.dumps(tools))
+
+    results = [Replayer("traced:handle", workers).replay(task, {})[0] for task in tasks]
+
+    assert [(r["verdict"], r["divergences"]) for r in results] == [("identical", [])] * 4
+    assert sorted(r["outcome_after"] for r in results) == [*["completed"] * 3, "failed"]
 
 
 def test_every_tau_bench_run_replays_and_a_changed_argument_is_caught(
