@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import threading
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -10,8 +11,9 @@ from typing import Any, NoReturn, get_args
 
 from opentelemetry.context import Context
 
-from steptrace import ambient, notes, options
+from steptrace import ambient, notes
 from steptrace.calls import Call
+from steptrace.encoding import encode
 from steptrace.event import TOKEN_FIELDS, Step, has_failed
 from steptrace.failures import error_fields
 from steptrace.propagation import Caller
@@ -75,7 +77,7 @@ class Session(Runtime):
             self._opened.add(event["step_id"])
         if self.fallback and event.get("parent_id") == self.fallback.identity["step_id"]:
             del event["parent_id"]
-        self.report("event", options.current().privacy.step(event))
+        self.report("event", json.loads(encode(event)))  # Redacted and cut as in production.
 
     def take(self, ask: Ask, scope: Scope) -> Step | None:
         """The answer for the call that ``scope`` records. At a miss, it does not return."""
