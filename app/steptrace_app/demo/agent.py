@@ -8,6 +8,7 @@ import json
 from typing import Any
 
 import steptrace
+from steptrace.policy import ApprovalRequired, PolicyDenied
 from steptrace_app.demo import scripted_model, shop
 
 MAX_STEPS = 8
@@ -17,6 +18,7 @@ PROMPT = (
     'customer\'s language. Answer in JSON: {"action", "arguments", "candidates", "reason"}.'
 )
 HANDED_OVER = "已为您转人工客服跟进。A colleague will take it from here."
+WAITING = "等待审批。Awaiting approval."
 
 
 @steptrace.model
@@ -101,15 +103,17 @@ def handle(message: str, *, sends_key: bool, stops_on_refusal: bool, **context: 
                     if verdict == "deny":
                         return end("escalated", "POLICY_DENIED", HANDED_OVER)
                     if verdict == "ask_human":
-                        return end(
-                            "awaiting_approval", "OVER_LIMIT", "等待审批。Awaiting approval."
-                        )
+                        return end("awaiting_approval", "OVER_LIMIT", WAITING)
                     if sends_key:
                         arguments["idempotency_key"] = task.id
                 try:
                     result = TOOLS[action](**arguments)
                 except shop.ShopError as error:
                     result = {"code": error.code}
+                except ApprovalRequired:
+                    return end("awaiting_approval", "OVER_LIMIT", WAITING)
+                except PolicyDenied:
+                    return end("escalated", "POLICY_DENIED", HANDED_OVER)
                 except TimeoutError:  # The money may or may not have left.
                     return end("unknown", "RESULT_LOST", HANDED_OVER)
                 state = step.state_after = next_state(state, action, result)

@@ -5,7 +5,8 @@ from typing import Any
 
 from steptrace import notes
 from steptrace.event import TOKEN_FIELDS, Step
-from steptrace.hashing import args_hash, canonical_json
+from steptrace.hashing import canonical_json
+from steptrace.redaction.markers import holds_marker
 from steptrace.policy.history import idempotency_names
 from steptrace.usage import read_usage
 from steptrace_analysis.jsontext import parse_if_json
@@ -26,7 +27,7 @@ def has_whole_arguments(call: Step) -> bool:
     arguments = call.get("tool_args")
     if not isinstance(arguments, dict) or "tool_args" in call.get("truncated", {}):
         return False
-    return call.get("tool_args_hash", args_hash(arguments)) == args_hash(arguments)
+    return not holds_marker(arguments)
 
 
 def mock_of(calls: Sequence[Step]) -> Any:

@@ -8,6 +8,7 @@ import yaml
 
 from steptrace import notes
 from steptrace.event import Step
+from steptrace.redaction.markers import holds_marker
 from steptrace.yamlfile import FileError, scalar
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.formats import one_line
@@ -48,6 +49,8 @@ def write_case(task: Task, *, model_turns: bool = False) -> str:
         "mock_inputs": _mocks(observations, gaps),
         "model_turns": _turns(steps, gaps) if model_turns else None,
     }
+    if holds_marker([task["input"], answers]):
+        gaps.append("Some values were redacted. If the agent needs them, put made-up ones in.")
     text = "\n".join(
         [
             _comments([task["diagnosis"]["sentence"], *(f"TODO: {gap}" for gap in gaps)])

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from steptrace.redaction.markers import holds_marker
+
 MAX_LENGTH = 1000
 _MAX_DEPTH = 30
 _WORDS = {"true": True, "false": False, "null": None}
@@ -56,7 +58,7 @@ def _test(node: ast.expr, depth: int) -> Callable[[Any], bool]:
             inner = _test(operand, depth + 1)
             return lambda arguments: not inner(arguments)
         case ast.Compare(left, ops, rights):
-            sides = [_value(side, depth + 1) for side in (left, *rights)]
+            sides = [_unredacted(_value(side, depth + 1)) for side in (left, *rights)]
             return _either(list(map(_comparison, ops, sides, sides[1:])), False)
         case ast.Name() | ast.Attribute() | ast.Subscript():
             value = _value(node, depth)
@@ -112,6 +114,15 @@ def _member(owner: Getter, key: str | int) -> Getter:
         if isinstance(within, list) and isinstance(key, int) and key < len(within):
             return within[key]
         raise UndecidedError(f"the arguments have no {key!r}")
+
+    return get
+
+
+def _unredacted(side: Getter) -> Getter:
+    def get(arguments: Any) -> Any:
+        if holds_marker(value := side(arguments)):
+            raise UndecidedError("the argument was redacted")
+        return value
 
     return get
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from steptrace.event import Step, has_failed
 from steptrace.hashing import args_hash
+from steptrace.redaction.markers import holds_marker
 from steptrace.returned import failure_in
 
 _IDEMPOTENCY = re.compile(r"idempoten|dedup|^client_?(request_?)?token$", re.IGNORECASE)
@@ -26,7 +27,9 @@ def idempotency_names(call: Step) -> list[str]:
 def intent(call: Step) -> str | None:
     """Equal for a call and its retry, even under a fresh key. ``None`` without arguments."""
     if names := idempotency_names(call):
-        return args_hash(call["tool_args"] | dict.fromkeys(names, True))
+        keyless = call["tool_args"] | dict.fromkeys(names, True)
+        if not holds_marker(keyless):  # Different secrets look alike once they are redacted.
+            return args_hash(keyless)
     if "tool_args_hash" in call:
         return call["tool_args_hash"]
     return args_hash(call["tool_args"]) if "tool_args" in call else None

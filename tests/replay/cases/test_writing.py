@@ -76,6 +76,7 @@ def test_what_the_recording_lacks_is_said():
     text = write_case(run_of({"tool_name": "pay", "tool_args_hash": "sha256:ab"}))
     assert "TODO: The task's input was not recorded" in text
     assert "TODO: A call of pay has no mock" in text
+    assert "TODO: Some values were redacted" in write_case(run_of(input="I am [REDACTED:email]"))
 
 
 def test_names_are_safe_and_distinct():

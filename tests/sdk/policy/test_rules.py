@@ -74,12 +74,14 @@ def test_a_mistake_is_named_with_its_line(text, message):
         ("args['from'] > 5", None),
         ("urgent == 0", None),
         ("amount", None),
+        ("email != 'a@example.com'", None),
         ("amount.__class__ == 1", None),
     ],
 )
 def test_conditions(text, holds):
     arguments = {"amount": 500, "quoted": "500.1", "urgent": False, "note": None, "from": "wallet"}
     arguments |= {"payee": {"country": "CN"}, "items": [{"sku": "书"}], "not_a_number": "NaN"}
+    arguments["email"] = "[REDACTED:email]"
     condition = parse_condition(text)
     if holds is None:
         with pytest.raises(UndecidedError):
