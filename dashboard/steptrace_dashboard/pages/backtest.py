@@ -13,6 +13,7 @@ from steptrace_dashboard.nodes import Child, Node, card, el, fold, heading, mute
 from steptrace_dashboard.view import show
 from steptrace_dashboard.welcome import nothing_found
 
+_EDITOR, _LAST_RUN = "backtest-editor", "backtest-last-run"
 # Longer addresses are refused by proxies.
 _MAX_SHARED_CHARS = 2000
 _EXAMPLE = """\
@@ -29,12 +30,15 @@ max_consecutive_failures: 3
 
 def render(host: Host) -> None:
     filters, top = Filters.from_address(), st.container()
-    text = st.query_params.get("policy") or st.session_state.get("backtest-policy")
+    state = st.session_state
+    text = st.query_params.get("policy") or state.get(_LAST_RUN)
+    if text != state.get(_LAST_RUN) or _EDITOR not in state:  # The address brought another.
+        state[_LAST_RUN], state[_EDITOR] = text, text or _EXAMPLE
     editor, results = st.columns([1, 2.4])
     with editor, st.form("backtest", border=False):
-        typed = st.text_area("Policy (YAML)", text or _EXAMPLE, height=380)
+        typed = st.text_area("Policy (YAML)", key=_EDITOR, height=380)
         if st.form_submit_button("Run backtest", type="primary"):
-            text = st.session_state["backtest-policy"] = typed
+            text = state[_LAST_RUN] = typed
             if len(text.encode()) <= _MAX_SHARED_CHARS:
                 st.query_params["policy"] = text
             else:
@@ -46,7 +50,7 @@ def render(host: Host) -> None:
         show(
             "backtest-filters",
             el(
-                "div.row",
+                "div.row.filters",
                 period_picker(filters, "/backtest", host.settings.timezone, policy=shared),
                 search_box("/backtest", placeholder, q=filters.q, keep=keep),
             ),
@@ -75,7 +79,7 @@ def _run(host: Host, filters: Filters, text: str) -> Child:
     return [
         hints,
         _cards(result),
-        [notice(warning, tone="warn") for warning in warnings],
+        notice([el("p", warning) for warning in warnings], tone="warn") if warnings else None,
         heading(
             "By rule", "a stop counts for the first rule that denied; Alone ignores the others"
         ),
@@ -141,4 +145,4 @@ def _examples(rule: RuleEffects) -> Node:
     ]
     total = rule["stopped"] + rule["waited"] + rule["unjudged"]
     shown = f"{len(rows)} of {total:,} tasks" if total > len(rows) else count(total, "task")
-    return fold([el("code", rule["rule"]), f": {shown}"], table(["Task", "", "Why"], rows, text=3))
+    return fold([el("code", rule["rule"]), f": {shown}"], table(["Task", "Effect", "Why"], rows, text=3))

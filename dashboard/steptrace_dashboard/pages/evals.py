@@ -30,7 +30,7 @@ def render(host: Host) -> None:
     show(
         "evals",
         el(
-            "div.row",
+            "div.row.filters",
             period_picker(filters, "/evals", host.settings.timezone),
             search_box(
                 "/evals", "Filter: case:refund* version:v2", q=filters.q, keep=filters.params
