@@ -12,7 +12,7 @@ from steptrace_analysis.merge import in_order, mark_derived, merge_events
 from steptrace_analysis.outcomes import SILENCE
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.summary import summarise, task_input, task_output
-from steptrace_analysis.task import Score, Task, TaskSummary
+from steptrace_analysis.task import Finding, Score, Task
 
 _DEFAULTS = Settings()
 
@@ -51,7 +51,7 @@ def task_from_steps(
     scores = sorted(scores, key=lambda score: (score.get("created_at", "~"), score["score_id"]))
     summary = summarise(task_id, steps, scores, settings)
     findings = find_all(steps, summary["outcome"], settings.findings)
-    summary["finding_types"] = list(dict.fromkeys(finding["type"] for finding in findings))
+    summary["finding_types"] = _types(findings)
     return Task(
         **summary,
         input=task_input(steps),
@@ -65,18 +65,26 @@ def task_from_steps(
     )
 
 
-def fall_silent(task: TaskSummary) -> None:
+def fall_silent(task: Task, settings: Settings = _DEFAULTS) -> None:
     """Turn a running task into what it is once nothing more has come for too long."""
     if task["outcome"] != "running":
         return
     task["outcome"] = "abandoned" if task["incomplete"] else "unreported"
     if task["incomplete"] and task["success"] is None:
         task["success"], task["success_basis"] = False, "inferred"
+    # A write that was under way has now lost its result. No other finding depends on time.
+    if any(step.get("side_effect") for step in task["steps"]):
+        task["findings"] = find_all(task["steps"], task["outcome"], settings.findings)
+        task["finding_types"] = _types(task["findings"])
 
 
-def as_of(task: Task, now: datetime) -> Task:
+def as_of(task: Task, now: datetime, settings: Settings) -> Task:
     """Let time pass for a task, in place."""
     if task["outcome"] == "running" and from_iso(task["last_event_at"]) < now - SILENCE:
-        fall_silent(task)
+        fall_silent(task, settings)
         task["diagnosis"] = diagnose(task, task["steps"], task["findings"])
     return task
+
+
+def _types(findings: list[Finding]) -> list[str]:
+    return list(dict.fromkeys(finding["type"] for finding in findings))

@@ -10,7 +10,18 @@ from steptrace_analysis.errors import SteptraceError
 from steptrace_dashboard.filters import search_box
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.nodes import Node, badge, el, notice
-from steptrace_dashboard.pages import backtest, compare, evals, overview, status, task, tasks
+from steptrace_dashboard.pages import (
+    backtest,
+    compare,
+    cost,
+    evals,
+    judge,
+    overview,
+    review,
+    status,
+    task,
+    tasks,
+)
 from steptrace_dashboard.view import ASSETS, load_styles, show
 
 
@@ -26,6 +37,9 @@ _PAGES = (
     _Page("Overview", "", overview.render),
     _Page("Tasks", "tasks", tasks.render),
     _Page("Task", "task", task.render, listed=False),
+    _Page("Review", "review", review.render),
+    _Page("Judge", "judge", judge.render, listed=False),
+    _Page("Cost", "cost", cost.render),
     _Page("Compare", "compare", compare.render),
     _Page("Evals", "evals", evals.render),
     _Page("Backtest", "backtest", backtest.render),

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from steptrace_analysis.formats import count, duration, local_time, money, number
+from steptrace_analysis.formats import duration, local_time, number
 from steptrace_analysis.service import Sort
+from steptrace_analysis.sheets import spend
 from steptrace_analysis.task import Counters, TaskSummary
 from steptrace_dashboard.links import task_link
 from steptrace_dashboard.nodes import Child, Node, badge, el, muted, table, words
@@ -43,10 +44,7 @@ def outcome_badges(task: TaskSummary) -> Node:
 
 
 def cost_text(counters: Counters) -> str:
-    cost, unpriced = counters["cost_usd"], counters["unpriced_calls"]
-    if cost is not None and unpriced:
-        return f"{money(cost)} + {count(unpriced, 'unpriced call')}"
-    return money(cost)
+    return spend(counters["cost_usd"], counters["unpriced_calls"])
 
 
 def task_table(

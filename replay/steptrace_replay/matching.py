@@ -43,7 +43,9 @@ def alike(ask: Ask, steps: Sequence[Step], volatile: Sequence[str]) -> list[Step
     A call that holds a real secret matches by its hash alone, so it never gets another's result.
     """
     found = [step for step in steps if has_arguments(step) and not changes(ask, step, volatile)]
-    if not holds_marker(ask.arguments) or (ask.hook == "tool" and ARGUMENTS in ask.arguments):
+    # The hash that a model asked for fits no call when defaults, or the agent, add arguments.
+    by_hash = ask.hook == "tool" and ARGUMENTS in ask.arguments and with_same_hash(ask, steps)
+    if by_hash or not holds_marker(ask.arguments):
         return found
     found = found or [
         step

@@ -29,7 +29,6 @@ _TASK_TEXTS: dict[str, Column] = {
     "id": tasks.c.task_id,
     "trace": Lines(tasks.c.trace_ids),
     "reason": tasks.c.terminal_reason,
-    "finding": Lines(tasks.c.finding_types),
     "project": tasks.c.project,
     "goal": tasks.c.goal,
     "version": tasks.c.version,
@@ -43,7 +42,6 @@ _TASK_TEXTS: dict[str, Column] = {
     "first_model": tasks.c.model,
     "first_agent": tasks.c.agent_id,
     "first_policy_version": tasks.c.policy_version,
-    "first_finding": tasks.c.first_finding,
     "last_failed_tool": tasks.c.error_tool,
     "last_error": tasks.c.error_code,
 }
@@ -76,7 +74,7 @@ _MATCH_ANY_PART = frozenset({"error", "state", "hash"})
 
 
 def current(name: str, now: datetime) -> Column:
-    """A task's outcome, success or its basis, given the time that has passed since its end."""
+    """A task's outcome, success, basis or findings, given the time since its last event."""
     silent = tasks.c.last_event_at < instant(now - SILENCE)
     return sa.case((silent, tasks.c[f"silent_{name}"]), else_=tasks.c[name])
 
@@ -142,6 +140,10 @@ def _text_field(term: Term, value: str, now: datetime) -> Condition:
             return _whole(current("outcome", now), pattern)
         case "basis":
             return _whole(current("success_basis", now), pattern)
+        case "finding":
+            return _whole(Lines(current("finding_types", now)), pattern)
+        case "first_finding":
+            return _whole(current("first_finding", now), pattern)
         case "attr":
             return _whole(Lines(tasks.c.attributes), f"{_escape(term.key)}={pattern}")
         case "scored":

@@ -11,7 +11,7 @@ from steptrace_analysis.service import GroupBy, Period, Stats, ToolFigures, Tool
 from steptrace_analysis.task import Counters
 from steptrace_store.conditions import Column, current, selected
 from steptrace_store.engine import Engine
-from steptrace_store.functions import Lines, PeriodStart, count_if, total
+from steptrace_store.functions import PeriodStart, count_if, total
 from steptrace_store.tables import steps, tasks
 
 IS_PRICED = tasks.c.cost_usd.is_not(None) & (tasks.c.unpriced_calls == 0)
@@ -70,7 +70,9 @@ def _measures(search: Search) -> list[Column]:
             f"successes_{name}": count_if(success & (basis == name))
             for name in ("judged", "declared", "inferred")
         },
-        "successes_with_findings": count_if(success & (Lines(tasks.c.finding_types) != "")),
+        "successes_with_findings": count_if(
+            success & current("first_finding", search.now).is_not(None)
+        ),
         "steps": sa.func.coalesce(total(tasks.c.step_count), 0),
         **{name: total(tasks.c[name]) for name in Counters.__annotations__},
         **{name: sa.func.coalesce(total(tasks.c[name]), 0) for name in _COUNTS},

@@ -53,9 +53,11 @@ def read_outline(engine: Engine, task_id: str, now: datetime) -> Task | None:
             return engine.query(statement.order_by(*(table.c[name] for name in order)))
 
         its_steps = [step_from_row(row) for row in rows(steps, STEP_FIELDS, "position")]
-        its_findings = cast("list[Finding]", rows(findings, Finding.__annotations__, "position"))
+        both = rows(findings, [*Finding.__annotations__, "once_silent"], "position")
         its_scores = rows(scores, scores.c.keys(), "created_at", "score_id")
     summary = cast("TaskSummary", found[0])
+    replaced = summary["outcome"] != "running" and any(row["once_silent"] for row in both)
+    its_findings = [cast("Finding", row) for row in both if row.pop("once_silent") == replaced]
     return Task(
         **summary,
         input=None,

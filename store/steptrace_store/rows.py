@@ -27,17 +27,18 @@ SHORTENED_FIELDS = frozenset(
     {"state_before", "state_after", "selected", "reason_summary", "policy_reason", "error_message"}
 )
 STEP_FIELDS = tuple(c.name for c in tables.steps.c if c.name in Step.__annotations__)
-SILENT_FIELDS = ("outcome", "success", "success_basis")
+SILENT_FIELDS = ("outcome", "success", "success_basis", "finding_types")
 
 
 def rows_of(task: Task, revision: int, settings: Settings) -> Iterator[tuple[sa.Table, list[Row]]]:
     identity = {"task_id": task["task_id"], "revision": revision}
     silent = task.copy()
-    fall_silent(silent)
+    fall_silent(silent, settings)
     own = {
         **task,
         **identity,
         **{f"silent_{name}": cast("Row", silent)[name] for name in SILENT_FIELDS},
+        "silent_first_finding": next(iter(silent["finding_types"]), None),
         "attributes": sorted({a for s in task["steps"] for a in _pairs(s.get("attributes", {}))}),
         **_review_columns(task),
     }
@@ -46,10 +47,10 @@ def rows_of(task: Task, revision: int, settings: Settings) -> Iterator[tuple[sa.
     step_rows = [_step_row(step, n, shared) for n, step in enumerate(task["steps"])]
     _add_spend_columns(step_rows, task, settings)
     yield tables.steps, step_rows
-    yield (
-        tables.findings,
-        [{**f, **identity, "position": n} for n, f in enumerate(task["findings"])],
-    )
+    found = [{**finding, "once_silent": False} for finding in task["findings"]]
+    if silent["findings"] != task["findings"]:
+        found += [{**finding, "once_silent": True} for finding in silent["findings"]]
+    yield tables.findings, [{**f, **identity, "position": n} for n, f in enumerate(found)]
     yield tables.scores, [{**_score_row(score), **identity} for score in task["scores"]]
 
 

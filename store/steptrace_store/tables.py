@@ -144,7 +144,9 @@ class Tasks(Derived, Usage, table=True):
     silent_outcome: str
     silent_success: bool | None
     silent_success_basis: str | None
-    """The three ``silent_`` columns replace their namesakes once the task has gone quiet."""
+    silent_finding_types: list[str] = _texts()
+    silent_first_finding: str | None
+    """The ``silent_`` columns replace their namesakes once the task has gone quiet."""
     notes: list[str] = _texts()
     attributes: list[str] = _texts()
     """Each distinct ``key=value`` among the steps' short attributes, for search."""
@@ -219,6 +221,8 @@ class Findings(Derived, table=True):
     message: str
     step_ids: list[str] = _texts()
     wasted_cost_usd: float | None = _double()
+    once_silent: bool
+    """Where a task has such rows, they replace its others once it has gone quiet."""
 
 
 class Scores(Derived, table=True):

@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import BaseRoute, Route
 
 from steptrace_analysis.errors import SteptraceError
+from steptrace_app.api.blank_parameters import WithoutBlankParameters
 from steptrace_app.api.bodies import Json, headers_of, status_of
 from steptrace_app.api.health import health_routes
 from steptrace_app.api.ingest import ingest_routes
@@ -27,6 +28,7 @@ def create_api(service: LocalService, instance: str) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
+    api.add_middleware(WithoutBlankParameters)
     for router in (
         ingest_routes(service),
         otlp_routes(service),
@@ -50,6 +52,10 @@ def create_api(service: LocalService, instance: str) -> FastAPI:
     @api.exception_handler(HTTPException)
     async def no_route(request: Request, error: HTTPException) -> Response:
         message = f"{request.method} {request.url.path}: {error.detail}; see /v1/openapi.json"
+        if (request.method, error.status_code) == ("POST", 404):
+            # Most often an exporter with a wrong endpoint, and it won't show the answer.
+            message = f"POST {request.url.path}: no such route; send to /v1/traces or /v1/steps"
+            service.intake.count("wrong path", reasons=[message])
         return Json({"error": message}, error.status_code, error.headers)
 
     return api
@@ -57,4 +63,5 @@ def create_api(service: LocalService, instance: str) -> FastAPI:
 
 def routes_of(api: FastAPI) -> list[BaseRoute]:
     """The paths that go to the API. All others are the dashboard's."""
-    return [Route(path, api) for path in ("/v1/{rest:path}", "/healthz", "/metrics")]
+    own = [Route(path, api) for path in ("/v1/{rest:path}", "/healthz", "/metrics")]
+    return [*own, Route("/", api, methods=["POST"])]

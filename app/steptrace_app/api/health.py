@@ -17,6 +17,7 @@ def health_routes(service: Service, instance: str) -> APIRouter:
     registry = CollectorRegistry()
     registry.register(_StatusMetrics(service))
 
+    @router.head("/healthz", include_in_schema=False)
     @router.get("/healthz", summary="Check that the server is ready")
     async def health() -> Response:
         return Json({"status": "ok", "instance": instance})

@@ -20,6 +20,7 @@ from steptrace_app.cli import (
     mcp,
     rebuild,
     replay,
+    report,
     search,
     serve,
     show,
@@ -42,6 +43,7 @@ app.command("search")(search.search)
 app.command("show")(show.show)
 app.command("diff")(diff.diff)
 app.command("stats")(stats.stats)
+app.command("report")(report.report)
 app.command("replay")(replay.replay)
 app.command("case")(case.case)
 app.command("eval")(eval.evaluate)

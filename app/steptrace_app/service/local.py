@@ -106,7 +106,7 @@ class LocalService:
         payloads = Payloads(self._engine, self.settings, task_id)
         page = slice(offset, None if limit is None else offset + limit)
         if limit is None or payloads.is_small:
-            task = as_of(_found(payloads.whole_task(), task_id), _now())
+            task = as_of(_found(payloads.whole_task(), task_id), _now(), self.settings)
             steps = task["steps"][page]
         else:
             task = self.get_outline(task_id)
@@ -124,7 +124,8 @@ class LocalService:
             arrived = sources.related_arrivals(self._engine, ids)
             for group in linked_groups(sources.read_records(self._engine, arrived)):
                 tasks, _ = assemble_safely(group, self.settings)
-                yield from (as_of(task, search.now) for task in tasks if task["task_id"] in ids)
+                chosen = (task for task in tasks if task["task_id"] in ids)
+                yield from (as_of(task, search.now, self.settings) for task in chosen)
 
     def get_outline(self, task_id: str) -> Task:
         return _found(outlines.read_outline(self._engine, self._resolve(task_id), _now()), task_id)

@@ -1,13 +1,12 @@
 """What a reader can do with a task besides replaying it: judge it, or take it away as a file."""
 
 import re
-import uuid
 
 import streamlit as st
 
-from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.evidence import evidence_markdown, evidence_yaml
 from steptrace_analysis.service import Service
+from steptrace_dashboard.verdicts import record_verdict
 from steptrace_replay.cases.writing import case_name, write_case
 
 
@@ -18,19 +17,9 @@ def verdict_menu(service: Service, task_id: str) -> None:
         with st.container(horizontal=True):
             success = st.form_submit_button("Mark as success")
             failure = st.form_submit_button("Mark as failure")
-    if not (success or failure):
-        return
-    score = {
-        "task_id": task_id,
-        "name": "success",
-        "value": success,
-        "score_id": uuid.uuid4().hex,
-        "source": "dashboard",
-    }
-    receipt = service.add_scores([score | ({"comment": note} if note.strip() else {})])
-    if receipt["rejected"]:
-        raise BadInputError(receipt["rejected"][0]["reason"])
-    st.rerun()
+    if success or failure:
+        record_verdict(service, task_id, success=success, note=note)
+        st.rerun()
 
 
 def evidence_menu(service: Service, task_id: str) -> None:

@@ -23,7 +23,8 @@ def outcomes(scope: Scope) -> list[Row]:
 
 def finding_sets(scope: Scope) -> list[Row]:
     """``names`` has a line for each type of finding."""
-    return _by(scope, tasks.c.first_finding.is_not(None), None, names=Lines(tasks.c.finding_types))
+    names = Lines(current("finding_types", scope.search.now))
+    return _by(scope, scope.first_finding.is_not(None), None, names=names)
 
 
 def failures(scope: Scope, limit: int) -> list[Row]:
@@ -34,7 +35,7 @@ def failures(scope: Scope, limit: int) -> list[Row]:
         outcome=current("outcome", scope.search.now),
         tool=sa.func.nullif(tasks.c.error_tool, ""),
         error_code=sa.func.nullif(tasks.c.error_code, ""),
-        finding=tasks.c.first_finding,
+        finding=scope.first_finding,
     )
 
 

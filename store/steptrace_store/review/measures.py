@@ -49,9 +49,10 @@ def slices(scope: Scope, names: Sequence[str], bucket: Period) -> list[Slice]:
 
 def counts(scope: Scope) -> dict[bool, dict[str, Any]]:
     """By ``is_after``. A side without tasks is left out."""
-    names = ("outcome_inferred", "timed", "first_finding", "cost_usd", "unpriced_calls")
+    names = ("outcome_inferred", "timed", "cost_usd", "unpriced_calls")
     rows = scope.tasks(
         success=scope.success,
+        first_finding=scope.first_finding,
         basis=current("success_basis", scope.search.now),
         **{name: tasks.c[name] for name in (*names, "started_at")},
     ).subquery()

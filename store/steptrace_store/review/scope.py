@@ -51,6 +51,10 @@ class Scope:
     def success(self) -> Column:
         return current("success", self.search.now)
 
+    @property
+    def first_finding(self) -> Column:
+        return current("first_finding", self.search.now)
+
     def tasks(self, **columns: Column) -> sa.Select[*tuple[Any, ...]]:
         """A row for each task, with ``is_after`` and these columns."""
         sides = (matching(terms, self.search.now) for terms in (self.before, self.after))
@@ -82,7 +86,7 @@ class Scope:
             "escalation_rate": (flag(tasks.c.outcome == "escalated"), one),
             "approval_rate": (flag(tasks.c.asked_approval), one),
             "denial_rate": (flag(tasks.c.denied), one),
-            "finding_rate": (flag(tasks.c.first_finding.is_not(None)), one),
+            "finding_rate": (flag(self.first_finding.is_not(None)), one),
             "mean_latency_ms": _where_known(tasks.c.latency_ms),
             "cost_per_task": (cost, flag(IS_PRICED)),
             "cost_per_success": (cost, flag(IS_PRICED & success)),
