@@ -1,6 +1,6 @@
 """Import one big JSON array of step events, and print the command's peak memory.
 
-    python -m benchmarks.import_memory --gigabytes 2
+python -m benchmarks.import_memory --gigabytes 2
 """
 
 import argparse

@@ -25,6 +25,29 @@ from steptrace_store.opening import open_engine
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Made by `python -m scripts.reference`. Edit the code, not this page. -->"
 
+CLI_INTRO = """# Commands
+
+Exit status: 0 fine, 1 the check failed, 2 could not run.
+
+Commands that touch data take `--db` (or `STEPTRACE_DB`; by default `steptrace.duckdb`) or `--url`
+(or `STEPTRACE_URL`, with `STEPTRACE_TOKEN`). A flag wins over a variable."""
+API_INTRO = """# HTTP API
+
+`GET /v1/openapi.json` has the full schema. `q` is a [search](search.md), and `since` and `until`
+take the same times as its fields do. The scope applies once the server has
+[tokens](operations.md#access).
+
+A failure is `{"error": "…"}`, except on OTLP routes, which answer as OTLP specifies. The routes
+that store return `accepted`, and `rejected` with each item's `position` (from 0) and `reason`; they
+answer 400 when nothing was valid. Bodies may be chunked, gzip or deflate.
+"""
+SETTINGS_INTRO = """# Settings
+
+They are read at start from the file named by `STEPTRACE_CONFIG`, or else `steptrace.toml` beside
+the database, or else in the current folder. An unknown name is an error. The [SDK](sdk.md) has its
+own options.
+"""
+
 
 def cell(text: object) -> str:
     return " ".join(str(text or "").split()).replace("|", "\\|")
@@ -37,10 +60,7 @@ def choices_in(annotation: object) -> list[str]:
 
 
 def cli_page() -> Iterator[str]:
-    yield "# Commands\n"
-    yield "Exit status: 0 fine, 1 the check failed, 2 could not run.\n"
-    yield "Commands that touch data take `--db` (or `STEPTRACE_DB`; by default `steptrace.duckdb`)"
-    yield "or `--url` (or `STEPTRACE_URL`, with `STEPTRACE_TOKEN`). A flag wins over a variable."
+    yield CLI_INTRO
     for name, command in typer.main.get_command(app).commands.items():
         yield f"\n## {name}\n\n{cell(command.help)}"
         own = [p for p in command.params if p.name not in ("db", "url")]
@@ -61,13 +81,7 @@ def api_page() -> Iterator[str]:
         closing(LocalService(open_engine(f"{folder}/empty.duckdb"), Settings())) as service,
     ):
         paths = create_api(service, "").openapi()["paths"]
-    yield "# HTTP API\n"
-    yield "`GET /v1/openapi.json` has the full schema. `q` is a [search](search.md), and `since` and"
-    yield "`until` take the same times as its fields do. The scope applies once the server has"
-    yield "[tokens](operations.md#access).\n"
-    yield 'A failure is `{"error": "…"}`, except on OTLP routes, which answer as OTLP specifies. The'
-    yield "routes that store return `accepted`, and `rejected` with each item's `position` (from 0) and"
-    yield "`reason`; they answer 400 when nothing was valid. Bodies may be chunked, gzip or deflate.\n"
+    yield API_INTRO
     yield "| Route | Does | Parameters | Scope |\n|---|---|---|---|"
     for path, methods in paths.items():
         for method, route in methods.items():
@@ -77,10 +91,7 @@ def api_page() -> Iterator[str]:
 
 
 def settings_page() -> Iterator[str]:
-    yield "# Settings\n"
-    yield "They are read from the file named by `STEPTRACE_CONFIG`, or else `steptrace.toml` beside the"
-    yield "database, or else in the current folder. An unknown name is an error. The [SDK](sdk.md) has"
-    yield "its own options.\n"
+    yield SETTINGS_INTRO
     yield from section(Settings, "")
 
 

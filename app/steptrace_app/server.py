@@ -60,13 +60,13 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
             "STEPTRACE_ADMIN_TOKEN and STEPTRACE_INGEST_TOKEN, or pass --open if that is meant"
         )
     hosts = HostPolicy(options.host, settings.server.allowed_hosts, has_tokens=keyring.is_locked)
-    _log_to_stderr()
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(options.host, options.port))
         url = f"http://{_host_port(_reachable(options.host), listener.getsockname()[1])}"
         service = stack.enter_context(
             closing(LocalService(open_engine(options.db, settings.server), settings))
         )
+        _log_to_stderr(service.privacy.text)
         service.pipeline.start_worker()
         stack.enter_context(_grpc(service, keyring, options))
         stack.enter_context(repeating("retention", service.lifecycle.apply_retention, _HOUR_S))
@@ -86,6 +86,7 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
         )
         config = uvicorn.Config(
             Guard(app, keyring, hosts, service.intake),
+            log_config=None,
             log_level="warning",
             timeout_graceful_shutdown=_GRACE_S,
         )
@@ -95,8 +96,14 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
         uvicorn.Server(config).run([listener])
 
 
-def _log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+def _log_to_stderr(redact: Callable[[str], str]) -> None:
+    class Redacting(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return redact(super().format(record))  # A traceback may quote what was sent.
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Redacting("%(asctime)s %(name)s: %(message)s"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("steptrace").setLevel(logging.INFO)
 
 
