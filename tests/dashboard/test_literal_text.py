@@ -48,3 +48,9 @@ def test_markup_and_prices_stay_text(page, site):
     expect_no_markup()
 
     assert image not in requested
+
+
+def test_control_characters_leave_the_graph_whole(page, site):
+    site.service.add_steps([{"task_id": "nul", "state_before": "a\0b", "state_after": "c\x1bd"}])
+    page.goto(site.url + task_link("nul"))
+    expect(page.locator("g.node text")).to_have_text(["a b", "c d"])

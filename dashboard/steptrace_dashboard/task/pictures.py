@@ -107,7 +107,8 @@ def _graph(graph: Graph) -> None:
 
 
 def _quoted(text: str) -> str:
-    """Graphviz reads backslash escapes and HTML entities in a label."""
+    """Graphviz reads backslash escapes and HTML entities in a label, and stops at a NUL."""
+    text = "".join(char if char.isprintable() else " " for char in text)
     escaped = html.escape(one_line(text, 40), quote=False).replace("\\", "\\\\")
     return '"' + escaped.replace('"', '\\"') + '"'
 
