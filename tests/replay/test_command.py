@@ -37,7 +37,8 @@ def test_a_cohort_sets_old_against_new(command):
     assert 0 < cohort["after"]["cost_usd"] < cohort["before"]["cost_usd"] / 2
     groups = [(g["type"], sorted(g["task_ids"])) for g in cohort["divergences"]]
     assert groups == [("decision", ["cohort-0", "cohort-1"]), ("unrecorded_call", ["cohort-keyed"])]
-    assert "2 replays: " in command("--query", "goal:cohort", "--limit", 2, FIXED).stdout
+    printed = command("--query", "goal:cohort", "--limit", 2, FIXED).stdout
+    assert printed.startswith("2 replays: ")
 
 
 def test_a_saved_task_replays_with_no_database(command, tmp_path, monkeypatch):

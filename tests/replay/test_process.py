@@ -8,6 +8,8 @@ import pytest
 
 import steptrace
 from steptrace_replay import replay_task
+from steptrace_replay.api import Replayer
+from steptrace_replay.process import Workers
 from tests.replay.support import record
 
 AGENT = """
@@ -55,6 +57,12 @@ def dies(message):
 def hangs(message):
     handle(message, lambda: start("import time; time.sleep(60)"))
 
+def waits(message):
+    def wait():
+        while not Path("seen").exists():
+            time.sleep(0.01)
+    handle(message, wait)
+
 def two(message, other):
     pass
 """
@@ -96,6 +104,15 @@ def test_an_agent_that_ends_its_process_has_diverged(task, agent, said):
     result = replay_task(task, f"shop:{agent}")
     assert (result["verdict"], result["effect"]) == ("diverged", "worse")
     assert said in result["first_divergence"]["message"]
+
+
+def test_progress_is_told_while_the_agent_runs(task, tmp_path):
+    def on_progress(steps):
+        if steps == 1:
+            (tmp_path / "seen").touch()
+
+    with Workers(on_progress=on_progress) as workers:
+        assert Replayer("shop:waits", workers).replay(task, {})[0]["verdict"] == "identical"
 
 
 def is_alive(pid):
