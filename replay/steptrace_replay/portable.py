@@ -57,8 +57,9 @@ def load_recording(path: Path | str, settings: Settings | None = None) -> Task:
         raise BadInputError(f"{path} is no recording ({error}); {_HOW}") from None
     if not recording.steps or recording.next_offset is not None:
         raise BadInputError(f"{path} does not hold all of the task's steps; {_HOW}")
-    task = build_task(recording.task_id, recording.steps, recording.scores, settings or Settings())
-    return as_of(task, datetime.now(UTC))
+    settings = settings or Settings()
+    task = build_task(recording.task_id, recording.steps, recording.scores, settings)
+    return as_of(task, datetime.now(UTC), settings)
 
 
 def _check_version(version: Any, path: Path | str) -> None:

@@ -92,7 +92,7 @@ def test_a_policy_is_enforced_and_one_that_allows_all_changes_nothing(command, t
     policy.write_text("version: v2\ntool_policy: {compensate_order: {max_calls_per_task: 1}}")
     result = json.loads(command("cohort-0", RETRYING, "--policy", policy, "--json").stdout)
     assert result["first_divergence"]["step_number"] == 6
-    assert "PolicyDenied" in result["printed"]
+    assert (result["outcome_after"], result["findings_gone"]) == ("escalated", ["retry_storm"])
 
 
 def test_an_agent_that_cannot_be_loaded_ends_a_cohort(command):

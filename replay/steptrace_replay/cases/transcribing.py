@@ -6,8 +6,8 @@ from typing import Any
 from steptrace import notes
 from steptrace.event import TOKEN_FIELDS, Step
 from steptrace.hashing import canonical_json
-from steptrace.redaction.markers import holds_marker
 from steptrace.policy.history import idempotency_names
+from steptrace.redaction.markers import holds_marker
 from steptrace.usage import read_usage
 from steptrace_analysis.jsontext import parse_if_json
 from steptrace_replay.cases.mocks import is_special
