@@ -60,6 +60,15 @@ def headline(stats: Figures, filters: Filters) -> Node:
     )
 
 
+def _basis(figures: Figures) -> str:
+    return (
+        f"{figures['succeeded']:,} of {figures['rated']:,}: "
+        f"{figures['successes_judged']:,} judged, "
+        f"{figures['successes_declared']:,} declared, {figures['successes_inferred']:,} inferred; "
+        f"{figures['successes_with_findings']:,} with findings"
+    )
+
+
 def meter(share: float | None, tone: Tone) -> Node:
     """A percentage beside a bar of that length."""
     if share is None:
@@ -87,7 +96,7 @@ def breakdown_table(title: str, groups: Sequence[Group], href: Callable[[str], s
             if group["key"] is None
             else el("a.row-link.clip", str(group["key"]), href=href(str(group["key"]))),
             number(group["tasks"]),
-            meter(group["success_rate"], "good"),
+            el("div", meter(group["success_rate"], "good"), title=_basis(group)),
             number(group["mean_steps"], 1),
             percent(group["tool_failure_rate"]) if group["tool_calls"] else muted("no calls"),
             cost_text(group),

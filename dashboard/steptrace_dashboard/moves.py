@@ -6,7 +6,7 @@ from steptrace_analysis.alerts.shapes import Alert
 from steptrace_analysis.formats import count, local_time
 from steptrace_analysis.review.metrics import metric
 from steptrace_analysis.review.shapes import Cause, Change, Changes, tasks_link
-from steptrace_analysis.review.wording import KIND_NAMES, NO_CAUSE, cause_facts
+from steptrace_analysis.review.wording import KIND_NAMES, NO_CAUSE, cause_facts, told_once
 from steptrace_dashboard.links import task_link
 from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice, table
 from steptrace_dashboard.theme import Tone
@@ -16,26 +16,20 @@ _TONES: dict[str | None, Tone] = {"worse": "bad", "better": "good", None: "info"
 
 def all_moves(review: Changes) -> Child:
     """A move whose causes were all named above shows only the first."""
-    real = [change for change in review["changes"] if change["significant"]]
-    named: set[tuple[str, str]] = set()
-    boxes = []
-    for change in real:
-        causes = {(cause["dimension"], cause["value"]) for cause in change["causes"]}
-        boxes.append(_move(change, brief=bool(causes) and causes <= named))
-        named |= causes
+    boxes = [_move(change, brief=brief) for change, brief in told_once(review["changes"])]
     return boxes or notice(review["summary"], tone="neutral")
 
 
 def main_move(review: Changes, href: str) -> Child:
     """The first real move in full and the others by name, or nothing without tasks to compare."""
-    periods = f"{review['after']['title']}, against the period before. "
+    periods = f" {review['after']['title']}, against the period before. "
     more = muted(periods, el("a", "Open the review", href=href))
     real = [change for change in review["changes"] if change["significant"]]
     if real:
         others = "; ".join(map(_in_brief, real[1:]))
-        return _move(real[0], el("p", muted(f"Also: {others}. " if others else None), more))
+        return _move(real[0], muted(f"Also: {others}.") if others else None, note=more)
     if any(change["p_value"] is not None for change in review["changes"]):
-        return el("p", "No real change. ", more)
+        return el("p", "No real change.", more)
     return None
 
 
@@ -78,13 +72,13 @@ def past_alerts(alerts: Sequence[Alert], timezone: str) -> Child:
     return fold(count(len(rows), "past alert"), table(columns, rows, text=2)) if rows else None
 
 
-def _move(change: Change, *more: Child, brief: bool = False) -> Node:
+def _move(change: Change, more: Child = None, *, note: Child = None, brief: bool = False) -> Node:
     causes = change["causes"][:1] if brief else change["causes"]
     return el(
         f"div.notice.stack.move.{_TONES[change['effect']]}",
-        el("p", el("a.sentence", change["summary"], href=tasks_link(change["search"]))),
+        el("p", el("a.sentence", change["summary"], href=tasks_link(change["search"])), note),
         [_cause(cause, examples=not brief) for cause in causes] or muted(NO_CAUSE),
-        *more,
+        more,
     )
 
 

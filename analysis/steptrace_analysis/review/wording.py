@@ -1,6 +1,6 @@
 """Moves and their causes as sentences, the same on a page, in a report and in an alert."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from steptrace_analysis.formats import count, one_line, percent
 from steptrace_analysis.review.causes import Found
@@ -37,7 +37,7 @@ def cause_sentence(name: str, found: Found) -> str:
             what = "is in" if lead.dimension == FAILED_TOOL else "is"
             return (
                 f"Tasks whose last error {what} {one_line(lead.value, 80)} "
-                f"went from {old_share} to {new_share} of all."
+                f"went from {old_share} to {new_share} of the tasks."
             )
         case "release":
             return f"New {_named(lead)} came with it, and has {new_share} of the tasks."
@@ -64,6 +64,16 @@ def cause_facts(cause: Cause) -> str:
         when = began[:16].replace("T", " ")
         facts.append(f"first seen {when}" if cause["is_new"] else f"since about {when}")
     return ", ".join(facts) + "."
+
+
+def told_once(changes: Sequence[Change]) -> Iterator[tuple[Change, bool]]:
+    """The real moves, each with whether an earlier one has named all of its causes."""
+    named: set[tuple[str, str]] = set()
+    for change in changes:
+        causes = {(cause["dimension"], cause["value"]) for cause in change["causes"]}
+        if change["significant"]:
+            yield change, bool(causes) and causes <= named
+        named |= causes
 
 
 def review_sentence(changes: Sequence[Change], before: Side, after: Side) -> str:

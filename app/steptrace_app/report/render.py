@@ -60,7 +60,7 @@ def render(
     return environment.get_template(f"report.{form}.jinja").render(
         review=review,
         q=selection.q,
-        moves=[change for change in review["changes"] if change["significant"]],
+        moves=list(wording.told_once(review["changes"])),
         headlines=sheets.headlines(review),
         charts=charts(review),
         sheets=sheets.sheets(review),
