@@ -87,7 +87,8 @@ def api_page() -> Iterator[str]:
         for method, route in methods.items():
             query = [f"`{p['name']}`" for p in route.get("parameters", ()) if p["in"] == "query"]
             scope = "none" if path == "/healthz" else scope_needed(method.upper(), path)
-            yield f"| `{method.upper()} {path}` | {route['summary']} | {', '.join(query)} | {scope} |"
+            cells = [f"`{method.upper()} {path}`", route["summary"], ", ".join(query), scope]
+            yield f"| {' | '.join(cells)} |"
 
 
 def settings_page() -> Iterator[str]:

@@ -201,5 +201,7 @@ def _notes(policy: Policy, total: Backtest, tools: set[str]) -> list[str]:
     named = dict.fromkeys([*policy.tool_policy, *policy.blocked_tools])
     unseen = [name for name in named if not any(names_tool([name], tool) for tool in tools)]
     if unseen and total["tasks"]:
-        notes.append(f"No selected task called {', '.join(unseen)}. If one did, the name is misspelt.")
+        notes.append(
+            f"No selected task called {', '.join(unseen)}. If one did, the name is misspelt."
+        )
     return [*notes, CAVEAT]

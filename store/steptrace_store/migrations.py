@@ -17,15 +17,10 @@ from steptrace_store.engine import Append, Change, Create, Drop, Engine
 
 
 def m001_source_tables() -> list[Change]:
-    first = (tables.migrations, tables.meta, tables.records, tables.arrivals, tables.pending)
-    return [Create(table) for table in first]
+    return [Create(table) for table in tables.SOURCE_TABLES]
 
 
-def m002_alerts() -> list[Change]:
-    return [Create(tables.alerts)]
-
-
-MIGRATIONS: list[Callable[[], list[Change]]] = [m001_source_tables, m002_alerts]
+MIGRATIONS: list[Callable[[], list[Change]]] = [m001_source_tables]
 
 
 def stored_format(engine: Engine) -> int:

@@ -32,7 +32,9 @@ def write(folder, name, script):
 
 
 def test_reports_a_baseline_and_stored_results(steptrace, tmp_path, service, monkeypatch):
-    monkeypatch.setattr("steptrace_app.cli.eval.open_service", lambda *_, **__: nullcontext(service))
+    monkeypatch.setattr(
+        "steptrace_app.cli.eval.open_service", lambda *_, **__: nullcontext(service)
+    )
     suite = tmp_path / "cases"
     for name, script in {"good": ["Paris"], "known": [], "slips": ["Paris", "reply"]}.items():
         write(suite, name, script)
@@ -46,7 +48,9 @@ def test_reports_a_baseline_and_stored_results(steptrace, tmp_path, service, mon
 
     write(suite, "slips", ["Paris", "raise"])
     (suite / "good.yaml").unlink()
-    last = steptrace("eval", suite, AGENT, "--baseline=base.json", "--junit=j.xml", "--json", *stored)
+    last = steptrace(
+        "eval", suite, AGENT, "--baseline=base.json", "--junit=j.xml", "--json", *stored
+    )
     report = json.loads(last.stdout)
     assert last.exit_code == 1
     assert report["baseline"] == {"regressions": ["slips"], "improvements": [], "missing": ["good"]}
@@ -57,7 +61,7 @@ def test_reports_a_baseline_and_stored_results(steptrace, tmp_path, service, mon
 
     cells = arrange(service.find_tasks(Selection("origin:eval"))["tasks"])["v1"]
     assert {name: (cell.passed, len(cell.trials)) for name, cell in cells.items()} == {
-        **{"good": (2, 2), "known": (0, 1), "slips": (0, 1)}
+        "good": (2, 2), "known": (0, 1), "slips": (0, 1)
     }
     assert service.stats(Selection())["tasks"] == 0
 

@@ -1,3 +1,4 @@
+import gzip
 from contextlib import closing
 
 import duckdb
@@ -6,7 +7,10 @@ import pytest
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.service import Selection
 from steptrace_app.service.connect import connect
+from steptrace_store.migrations import MIGRATIONS
 from steptrace_store.opening import open_engine
+from tests.collector.otlp import corpus
+from tests.support import FIXTURES
 
 FORMAT_1 = {
     "migrations": "number BIGINT, name VARCHAR",
@@ -15,6 +19,7 @@ FORMAT_1 = {
     "received_at TIMESTAMP, body VARCHAR",
     "arrivals": "batch BIGINT, stream VARCHAR, link VARCHAR, is_trace BOOLEAN, records BIGINT",
     "pending": "batch BIGINT, records BIGINT, size_bytes BIGINT",
+    "alerts": "alert_id VARCHAR, fired_at TIMESTAMP, is_open BOOLEAN, body VARCHAR",
 }
 
 
@@ -72,3 +77,27 @@ def test_any_file_name_is_a_file(tmp_path, name):
         service.add_steps([{"task_id": "t"}])
     with connect(str(tmp_path / name)) as service:
         assert service.status()["tasks"] == 1
+
+
+STORES = sorted((FIXTURES / "formats").glob("store-*.duckdb.gz"))
+
+
+def test_the_current_format_has_a_fixture():
+    assert f"store-{len(MIGRATIONS)}.duckdb.gz" in [path.name for path in STORES]
+
+
+@pytest.mark.parametrize("packed", STORES, ids=lambda path: path.name)
+def test_a_store_of_every_released_format_opens_whole(tmp_path, packed):
+    """Never make these again. Each has events, spans, logs, a score and a pending batch."""
+    (db := tmp_path / "old.duckdb").write_bytes(gzip.decompress(packed.read_bytes()))
+    truth = corpus.truth("openai-otel-v2/storm")
+    with connect(str(db)) as service:
+        assert service.stats(Selection())["tasks"] == 3
+        logged, traced = (
+            service.get_task("task_202611030007"),
+            service.get_task(truth["trace_ids"][0]),
+        )
+        assert (logged["cost_usd"], logged["scores"][0]["comment"]) == (0.061, "重复调用")
+        assert (traced["input"], traced["tool_failures"]) == (truth["user_message"], 3)
+        assert traced["input_tokens"] == truth["input_tokens"]
+        assert service.get_task("pending")["steps"][0]["tool_result"] == 2**70

@@ -145,4 +145,6 @@ def _examples(rule: RuleEffects) -> Node:
     ]
     total = rule["stopped"] + rule["waited"] + rule["unjudged"]
     shown = f"{len(rows)} of {total:,} tasks" if total > len(rows) else count(total, "task")
-    return fold([el("code", rule["rule"]), f": {shown}"], table(["Task", "Effect", "Why"], rows, text=3))
+    return fold(
+        [el("code", rule["rule"]), f": {shown}"], table(["Task", "Effect", "Why"], rows, text=3)
+    )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 import sqlalchemy as sa
 
 from steptrace_analysis.errors import BadInputError, LockedError, UnavailableError
@@ -14,6 +15,7 @@ from steptrace_analysis.operations import ServerSettings
 from steptrace_store.arrow import from_arrow
 from steptrace_store.engine import Append, Change, Create, Drop, Remove
 from steptrace_store.engines.duck_sql import create_table, to_sql
+from steptrace_store.tables import DERIVED_TABLES, SOURCE_TABLES
 
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -25,6 +27,7 @@ _CONFIG: dict[str, Any] = {
     # Older file formats lack zstd. Naming one keeps a newer DuckDB from changing ours.
     "storage_compatibility_version": "v2.0.0",
 }
+_COPY_BYTES = 16 * 2**20
 _MAY_PASS = (
     duckdb.IOException,
     duckdb.OutOfMemoryException,
@@ -53,11 +56,8 @@ class DuckDB:
         sql, parameters = to_sql(statement)
         limit_ms = 0 if patient else max(round(self._limits.query_timeout_s * 1000), 1)
         with self._failures("read"):
-            cursor = self._cursor()
-            if self._reader.limit_ms != limit_ms:
-                cursor.execute(f"SET SESSION max_execution_time = {limit_ms}")
-                self._reader.limit_ms = limit_ms
-            return from_arrow(cursor.sql(sql, params=parameters).to_arrow_table())
+            self._limit_time(limit_ms)
+            return from_arrow(self._cursor().sql(sql, params=parameters).to_arrow_table())
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -82,18 +82,18 @@ class DuckDB:
                 writer.execute("CHECKPOINT")
 
     def backup(self, path: Path) -> None:
-        self._mend()
-        copy = f"backup_{threading.get_ident()}"
-        with self._failures("copy"), closing(self._root.cursor()) as cursor:
-            ((name,),) = cursor.execute("SELECT current_database()").fetchall()
-            target = f"duckdb:{path.absolute()}".replace("'", "''")
-            cursor.execute(f"ATTACH '{target}' AS {copy}")
-            try:
-                source = name.replace('"', '""')
-                cursor.execute(f'COPY FROM DATABASE "{source}" TO {copy}')
-                cursor.execute(f"CHECKPOINT {copy}")
-            finally:
-                cursor.execute(f"DETACH {copy}")
+        """A part at a time: ``COPY FROM DATABASE`` runs out of memory on large payloads."""
+        with (
+            closing(DuckDB(path, self._limits)) as copy,
+            self.snapshot(),
+            self._failures("copy"),
+        ):
+            self._limit_time(0)
+            for table in (*SOURCE_TABLES, *DERIVED_TABLES):
+                copy.write([Create(table)])
+                for rows in _in_parts(self._cursor().table(table.name), table):
+                    copy.write([Append(table, rows)])
+            copy._root.execute("CHECKPOINT")  # Closing would do it too, but hides a failure.
 
     def table_names(self) -> set[str]:
         rows = self._cursor().execute("SELECT table_name FROM duckdb_tables()").fetchall()
@@ -117,6 +117,12 @@ class DuckDB:
         if reader.root is not root:
             reader.root, reader.cursor, reader.limit_ms = root, root.cursor(), 0
         return reader.cursor
+
+    def _limit_time(self, limit_ms: int) -> None:
+        cursor = self._cursor()
+        if self._reader.limit_ms != limit_ms:
+            cursor.execute(f"SET SESSION max_execution_time = {limit_ms}")
+            self._reader.limit_ms = limit_ms
 
     def _mend(self) -> None:
         """After a failed checkpoint, as on a full disk, DuckDB answers nothing until reopened."""
@@ -163,6 +169,18 @@ def _apply(writer: duckdb.DuckDBPyConnection, change: Change) -> None:
             writer.execute(create_table(table))
         case Drop(table):
             writer.execute(f"DROP TABLE IF EXISTS {table.name}")
+
+
+def _in_parts(rows: duckdb.DuckDBPyRelation, table: sa.Table) -> Iterator[pa.Table]:
+    has_payloads = any(column.info.get("payload") for column in table.columns)
+    part, size = [], 0
+    for batch in rows.to_arrow_reader(64 if has_payloads else 8192):
+        part.append(batch)
+        if (size := size + batch.nbytes) >= _COPY_BYTES:
+            yield pa.Table.from_batches(part)
+            part, size = [], 0
+    if part:
+        yield pa.Table.from_batches(part)
 
 
 def _connect(path: Path, limits: ServerSettings, *, read_only: bool) -> duckdb.DuckDBPyConnection:
