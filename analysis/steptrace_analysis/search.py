@@ -23,10 +23,10 @@ TEXT_FIELDS = (
     *("tool", "failed_tool", "error", "error_code", "hash", "model", "provider"),
     *("policy", "policy_version", "approval", "state", "candidate", "choice"),
     *("first_model", "first_agent", "first_policy_version", "first_finding"),
-    *("last_failed_tool", "last_error", "path", "scored"),
+    *("last_failed_tool", "last_error", "path", "scored", "score_source"),
 )
 NUMBER_FIELDS = ("cost", "steps", "tokens", "latency", "failures", "risk", "unpriced")
-TRUTH_FIELDS = ("success", "verdict", "asked_approval", "wasteful")
+TRUTH_FIELDS = ("success", "verdict", "asked_approval", "wasteful", "unnamed_model")
 TIME_FIELDS = ("since", "until", "active_since")
 FIELDS = TEXT_FIELDS + NUMBER_FIELDS + TRUTH_FIELDS + TIME_FIELDS
 

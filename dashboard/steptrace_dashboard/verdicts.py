@@ -6,13 +6,15 @@ from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.service import Service
 
 
-def record_verdict(service: Service, task_id: str, *, success: bool, note: str) -> None:
+def record_verdict(
+    service: Service, task_id: str, *, success: bool, note: str, source: str = "dashboard"
+) -> None:
     score = {
         "task_id": task_id,
         "name": "success",
         "value": success,
         "score_id": uuid.uuid4().hex,
-        "source": "dashboard",
+        "source": source,
     }
     receipt = service.add_scores([score | ({"comment": note} if note.strip() else {})])
     if receipt["rejected"]:

@@ -127,6 +127,10 @@ def _truth(name: str, now: datetime) -> Column:
             return sa.case((tasks.c.success_basis == "judged", tasks.c.success))
         case "asked_approval":
             return tasks.c.asked_approval
+        case "unnamed_model":
+            unnamed = sa.func.coalesce(steps.c.model, steps.c.request_model, "") == ""
+            paid = steps.c.is_counted & steps.c.cost_usd.is_not(None)
+            return _some_step(unnamed & (steps.c.is_model_call | paid))
         case "wasteful":
             failed = current("success", now).is_not_distinct_from(False)
             return failed | _some_step(steps.c.wasted_cost_usd > 0)
@@ -146,8 +150,8 @@ def _text_field(term: Term, value: str, now: datetime) -> Condition:
             return _whole(current("first_finding", now), pattern)
         case "attr":
             return _whole(Lines(tasks.c.attributes), f"{_escape(term.key)}={pattern}")
-        case "scored":
-            named = _whole(scores.c.name, pattern)
+        case "scored" | "score_source":
+            named = _whole(scores.c.name if term.field == "scored" else scores.c.source, pattern)
             return tasks.c.task_id.in_(sa.select(scores.c.task_id).where(named))
         case "id" if term.literal:
             return tasks.c.task_id == value

@@ -69,6 +69,8 @@ def test_the_bill_names_what_it_leaves_out(page, site):
 def test_verdicts_are_given_one_after_another(page, site):
     q = "project:judged"
     add(site.service, tasks(3, datetime.now(UTC), project="judged"))
+    picked = tasks(1, datetime.now(UTC), project="judged", success=False)
+    add(site.service, picked)
     queue = [task["task_id"] for task in site.service.sample(Selection(q))]
     page.goto(f"{site.url}/judge?q={q}")
     for task_id, button in zip(queue, ("Failure", "Skip", "Success"), strict=True):

@@ -157,9 +157,12 @@ def _group(row: dict[str, Any], field: str, search: TaskSearch) -> SpendGroup:
 
 
 def _unpriced(row: dict[str, Any], search: TaskSearch) -> Unpriced:
-    named = _term("model", row["model"]) if row["model"] else ""
+    named = _term("model", row["model"])
     return cast("Unpriced", row | {"search": narrowed(search, "unpriced>0", named)})
 
 
 def _term(field: str, value: str | None) -> str:
-    return f"{field}:{quote(value)}" if value else f"-{field}:*"
+    if value:
+        return f"{field}:{quote(value)}"
+    # A task's other calls may well name their model.
+    return "unnamed_model:true" if field == "model" else f"-{field}:*"

@@ -22,6 +22,8 @@ from steptrace_dashboard.view import mount, show
 
 _SHOWN_CHARS = 4000
 _SMALL_TASK_STEPS = 300
+_SOURCE = "sample"
+"""Marks the verdicts given here: those on picked tasks would bias the rate."""
 _SKIPPED = "judge-skipped"
 
 
@@ -57,7 +59,7 @@ def render(host: Host) -> None:
 
 
 def _progress(service: Service, filters: Filters) -> Node:
-    judged = filters.narrowed("basis:judged")
+    judged = filters.narrowed(f"score_source:{_SOURCE}")
     stats = service.stats(judged.selection)
     text = count(stats["tasks"], "task") + " judged"
     if interval := wilson(stats["succeeded"], stats["rated"]):
@@ -86,7 +88,8 @@ def _verdict_form(service: Service, task_id: str, skipped: set[str]) -> None:
     note_key = f"judge-note-{task_id}"
 
     def save(success: bool) -> None:
-        record_verdict(service, task_id, success=success, note=st.session_state.get(note_key, ""))
+        note = st.session_state.get(note_key, "")
+        record_verdict(service, task_id, success=success, note=note, source=_SOURCE)
 
     with (
         st.form(f"judge-{task_id}", border=False, enter_to_submit=False),

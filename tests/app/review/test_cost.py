@@ -51,6 +51,16 @@ def test_spend_is_dated_by_call_and_replays_have_their_own(service):
         assert listed(service, group["search"]) == 1
 
 
+def test_a_call_that_names_no_model_leads_to_its_task(service):
+    call = {"task_id": "t", "kind": "model", "started_at": AT}
+    add(service, [call | {"model": "m", "cost_usd": 1}, call | {"error_type": "ConnectionError"}])
+    add(service, tasks(1, AT, tool_name="free"))
+    groups = service.cost(Selection())["by"]["model"]["groups"]
+    found = [service.find_tasks(Selection(**group["search"]))["tasks"] for group in groups]
+    assert [group["value"] for group in groups] == ["m", None]
+    assert [[task["task_id"] for task in some] for some in found] == [["t"], ["t"]]
+
+
 def test_waste_counts_each_step_once(service):
     def storm(task_id, terminal):
         call = {"tool_name": "pay", "tool_args": {"id": 1}, "error_code": "NO", "cost_usd": 1}

@@ -187,7 +187,7 @@ def test_tau_bench_gives_the_published_pass_rates(service):
 
 def test_two_models_of_tau2_bench_compare_with_an_unknown_cost(service):
     import_files(service, *shared("corpus/tau2-bench").glob("*.json"))
-    review = service.review(Selection(), Contrast("model", before="gpt-4.1-2025-04-14"))
+    review = service.review(Selection(), Contrast("model", before="gpt-4.1"))
     assert [
         (s["succeeded"], s["rated"], s["cost_usd"]) for s in (review["before"], review["after"])
     ] == [
