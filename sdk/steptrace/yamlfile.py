@@ -20,6 +20,13 @@ _NODE_WEIGHT = 20
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _WORDS |= {cased(word): _WORDS[word] for word in _WORDS for cased in (str.upper, str.capitalize)}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,3999})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_SLIPS = {
+    "\t": "use spaces in place of tabs",
+    "```": "remove the ``` lines",
+    "\xa0": "there is a no-break space on this line or the one before",
+    "\u3000": "there is a full-width space on this line or the one before",
+    "：": "a key needs a plain colon and a space, not ：",
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -150,7 +157,9 @@ def parse(text: str, file: str) -> list[Node]:
             builder.take(event)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise FileError(f"{file}:{line}: is not valid YAML: {error.problem}") from None
+        near = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
+        hints = "".join(f"; {hint}" for sign, hint in _SLIPS.items() if sign in near)
+        raise FileError(f"{file}:{line}: is not valid YAML: {error.problem}{hints}") from None
     except yaml.reader.ReaderError as error:
         line = raw.count(b"\n", 0, error.position) + 1
         raise FileError(f"{file}:{line}: is not valid YAML: {error.reason}") from None

@@ -114,10 +114,9 @@ def _pinned(task: Task, calls: list[Step]) -> dict[str, Any]:
     if task["outcome"] in ("running", "abandoned", "unreported"):
         return ({"must_call": sequence} if sequence else {}) | {"no_findings": True}
     parallel = any(note(call, notes.PARALLEL) or "hook" not in call for call in calls)
-    expected: dict[str, Any] = {
-        "call_sequence": {"any_order" if parallel else "exact": sequence},
-        "final_state": task["outcome"],
-    }
+    expected: dict[str, Any] = {"call_sequence": {"any_order" if parallel else "exact": sequence}}
+    if not task["outcome_inferred"]:  # An agent that never says how it ended won't in a case.
+        expected["final_state"] = task["outcome"]
     # A verdict with a rule is the gate's, which a case has only if it names the policy.
     held = {
         tool: step["policy_result"]

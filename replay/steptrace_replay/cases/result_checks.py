@@ -10,6 +10,7 @@ from steptrace_analysis.findings.thresholds import FindingType
 from steptrace_analysis.formats import count, money
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.labels import state_text
+from steptrace_analysis.messages import normalise_messages
 from steptrace_analysis.task import Task
 from steptrace_replay.cases.expectation import Expectation
 from steptrace_replay.cases.patterns import value_text
@@ -54,15 +55,23 @@ def _response(node: Node, *, present: bool) -> Iterator[Expectation]:
     for text in node.texts():
 
         def test(task: Task, text: str = text) -> str | None:
-            output = task["output"]
-            if any(text in part for part in _texts(output)) == present:
-                return None
-            return (
-                "there was no response" if output is None else f"it was {value_text(output, 300)}"
-            )
+            # With nothing to look at, even the negation fails: it could never do so otherwise.
+            if (output := _said(task)) is None:
+                return "there was no response"
+            met = any(text in part for part in _texts(output)) == present
+            return None if met else f"it was {value_text(output, 300)}"
 
         verb = "contains" if present else "does not contain"
         yield Expectation.at(node, f"the response {verb} {value_text(text)}", test)
+
+
+def _said(task: Task) -> object:
+    """The task's output or, for an agent that returns none, all that its model said."""
+    if task["output"] is not None:
+        return task["output"]
+    turns = [normalise_messages(s.get("output")) for s in task["steps"] if s["kind"] == "model"]
+    texts = [message["content"] for turn in turns for message in turn or () if "content" in message]
+    return "\n".join(texts) or None
 
 
 def _texts(output: object) -> list[str]:

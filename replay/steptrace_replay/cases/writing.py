@@ -17,7 +17,7 @@ from steptrace_replay.cases.files import FORMAT, parse_cases
 from steptrace_replay.cases.proposing import propose
 from steptrace_replay.cases.transcribing import answer_of, mock_of, tool_calls
 from steptrace_replay.conversation import Conversation
-from steptrace_replay.steps import entries, hook_of, note, own_steps, why_unanswerable
+from steptrace_replay.steps import entries, hook_of, note, own_steps, was_gated, why_unanswerable
 
 _NAME_CHARS = 60
 
@@ -75,7 +75,13 @@ def _mocks(calls: list[Step], gaps: list[str]) -> dict[str, Any]:
             by_name.setdefault(name, []).append(call)
         elif (gap := f"A call of {name} has no mock of its own: {reason}.") not in gaps:
             gaps.append(gap)
-    return {name: mock_of(own) for name, own in by_name.items()}
+    if any(map(was_gated, calls)):
+        gaps.append("The gate held a call. Unless the agent enforces it, add policy: FILE.")
+    # The gate answers before a mock is asked, so a denial would go to a call that it lets by.
+    return {
+        name: mock_of([call for call in own if not was_gated(call)] or own)
+        for name, own in by_name.items()
+    }
 
 
 def _turns(steps: list[Step], gaps: list[str]) -> list[Any]:

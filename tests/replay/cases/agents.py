@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-import time
 from decimal import Decimal
 
 import steptrace
+from steptrace.policy import Approval, PolicyDenied, enforce
 
 
 class BankError(LookupError):
@@ -33,7 +33,7 @@ def scripted(script):
     """Takes each action of its input in turn, and answers with all that it got."""
     got = []
     actions = {"think": lambda: think("?"), "reply": reply, "exit": lambda: os._exit(3)}
-    actions |= {"hang": lambda: time.sleep(60), "raise": lambda: 1 / 0}
+    actions |= {"raise": lambda: 1 / 0}
     for action in script:
         try:
             got.append(actions[action]() if action in actions else weather(action))
@@ -88,3 +88,26 @@ def forecaster(question):
         raise AssertionError("a tool's body ran")
 
     return agent.run_sync(question).output
+
+
+@steptrace.tool(side_effect=True)
+def wire(amount):
+    return "sent"
+
+
+def gated(policy):
+    answers = [False, True]
+
+    @steptrace.observe
+    def approve(request) -> Approval:
+        assert "NOBODY_IS_THERE" not in os.environ
+        return Approval(answers.pop(0), by="duty")
+
+    got = []
+    with enforce(policy, approve=approve), steptrace.task(input=policy) as task:
+        for _ in range(3):
+            try:
+                got.append(wire(900))
+            except PolicyDenied as denied:
+                got.append(denied.rule)
+        task.finish(output=got)

@@ -16,7 +16,9 @@ def run_case():
         spec = agent if ":" in agent else f"tests.replay.cases.agents:{agent}"
         key = repr((spec, options))
         if key not in runners:
-            runner = Runner(Options(spec, import_path=[str(ROOT)], **options))
+            runner = Runner(
+                Options(spec, import_path=[str(ROOT), str(ROOT / "examples")], **options)
+            )
             runners[key] = stack.enter_context(runner)
         [result] = runners[key].run(parse_cases(text, "c.yaml"))
         return result

@@ -109,3 +109,9 @@ def test_each_expectation_can_be_met_and_broken(met, broken, actual):
 def test_an_unknown_cost_meets_no_limit():
     unpriced = run_of({"kind": "model", "model": "our-own", "input_tokens": 10})
     assert problems("max_cost_usd: 100", unpriced) == ["the cost of 1 model call is not known"]
+
+
+def test_no_response_is_not_a_clean_one():
+    assert problems("response_should_not_contain: 退款", run_of()) == ["there was no response"]
+    turn = {"kind": "model", "output": [{"role": "assistant", "content": "已退款"}]}
+    assert problems("response_should_not_contain: 退款", run_of(turn)) == ['it was "已退款"']

@@ -35,6 +35,8 @@ VALID = "input: x\nexpected: {must_call: a}\n"
         (VALID + "mock_tools:\n  a: {$fault: slow}", ":4: 'slow' is no fault"),
         (VALID + "mock_tools:\n  a:\n    $by_args:\n    - args: {}", ":6: each entry of $by_args"),
         (VALID + "expected: {}", ":3: 'expected' is already set on line 2"),
+        ("input: x\nexpected:\n\tmust_call: a", "use spaces in place of tabs"),
+        ("input：x\nexpected: {}", "a key needs a plain colon"),
         ("input: [1\nexpected: x", ":2: is not valid YAML"),
     ],
 )

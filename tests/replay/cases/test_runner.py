@@ -2,7 +2,11 @@ import json
 
 import pytest
 
+from steptrace_replay import replay_task
 from steptrace_replay.cases.report import explain
+from steptrace_replay.cases.writing import write_case
+from tests.replay.cases import agents
+from tests.replay.support import record
 from tests.support import FIXTURES
 
 DEMO = "steptrace_app.demo.agent"
@@ -109,3 +113,16 @@ expected:
     result = run_case(text, "forecaster")
     assert (failures(result), result["status"]) == ({}, "passed")
     assert result["trials"][0]["steps"] == 3
+
+
+def test_a_gated_recording_replays_identically_and_asks_nobody(run_case, tmp_path, monkeypatch):
+    (tmp_path / "ask.yaml").write_text(
+        "tool_policy: {wire: {max_calls_per_task: 1, require_human_approval: true}}"
+    )
+    task = record(agents.gated, str(tmp_path / "ask.yaml"))
+    assert task["output"] == ["wire.require_human_approval", "sent", "wire.max_calls_per_task"]
+    monkeypatch.setenv("NOBODY_IS_THERE", "1")
+    result = replay_task(task, agents.gated)
+    assert result["verdict"] == "identical", result["summary"]
+    [trial] = run_case(write_case(task), "gated")["trials"]
+    assert '"wire.require_human_approval","sent","wire.max_calls' in trial["trajectory"][-1]

@@ -8,13 +8,18 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from steptrace_analysis.build import build_task
+from steptrace_analysis.service import Selection
 from steptrace_app.demo import traffic
 from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.report import explain
 from steptrace_replay.cases.writing import case_name, write_case
+from steptrace_replay.steps import own_steps
+from tests.collector.otlp.corpus import RUNS, records
 from tests.replay.cases import agents
 from tests.replay.cases.test_expectations import call, problems, run_of
 from tests.replay.support import record
+from tests.replay.test_transcripts import imported
+from tests.support import shared
 
 DEMO = "steptrace_app.demo.agent"
 
@@ -110,3 +115,30 @@ def test_whatever_was_recorded_stays_data(given, results, message):
     assert case.input == given
     assert [case.mock_tools["look"].answer({"n": n})["tool_result"] for n in (0, 1)] == results
     assert "check" not in {one.key for one in case.expectations}
+
+
+def test_every_frameworks_trace_becomes_a_case(service):
+    service.add_records([record for run in RUNS for record in records(run)])
+    stored = list(service.iter_tasks(Selection()))
+    whole = 0
+    for task in stored:
+        text = write_case(task, model_turns=True)
+        [case] = parse_cases(text, "c.yaml")
+        # A sub-agent that runs inside a tool is mocked with it.
+        if "TODO" not in text and all(step in own_steps(task["steps"]) for step in task["steps"]):
+            whole += 1
+            assert len(case.model_turns or ()) == task["model_calls"]
+            assert case.mock_tools.keys() == set(task["tool_path"])
+    assert whole > len(RUNS) / 2
+
+
+def test_benchmark_transcripts_become_cases_that_repeat_the_run(service, run_case):
+    stored = imported(service, shared("corpus/tau-bench/gpt-4o-airline.json"))
+    for task in sorted(stored, key=lambda task: task["task_id"])[::20]:
+        result = run_case(write_case(task, model_turns=True), "chat_loop:handle")
+        sound = task["success"] and not task["findings"]
+        assert result["status"] == ("passed" if sound else "failed"), explain(result)
+        [trial] = result["trials"]
+        assert trial["steps"] == task["step_count"]
+        assert trial["tool_failures"] == task["tool_failures"]
+        assert "run" not in [failure["key"] for failure in trial["failures"]], explain(result)

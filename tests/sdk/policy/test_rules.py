@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -139,3 +141,9 @@ def test_any_condition_is_refused_undecided_or_a_truth(words, a, b, data):
         assert condition.holds({"a": a, "b": b}) in (True, False)
     except UndecidedError as lack:
         assert str(lack)
+
+
+def test_without_pyyaml_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "yaml", None)
+    with pytest.raises(FileError, match=r"pip install 'steptrace-sdk\[policy\]'"):
+        load_policy(SAMPLE)
