@@ -61,7 +61,9 @@ def test_reports_a_baseline_and_stored_results(steptrace, tmp_path, service, mon
 
     cells = arrange(service.find_tasks(Selection("origin:eval"))["tasks"])["v1"]
     assert {name: (cell.passed, len(cell.trials)) for name, cell in cells.items()} == {
-        "good": (2, 2), "known": (0, 1), "slips": (0, 1)
+        "good": (2, 2),
+        "known": (0, 1),
+        "slips": (0, 1),
     }
     assert service.stats(Selection())["tasks"] == 0
 
