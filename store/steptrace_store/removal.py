@@ -1,5 +1,6 @@
 """Find tasks to delete, and the changes that delete all there is of them."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
@@ -35,9 +36,39 @@ def task_ids(
     if before is not None:
         statement = statement.where(tasks.c.started_at < instant(before))
     if lacking is not None:
-        attributes = sa.func.coalesce(Lines(tasks.c.attributes), "")
-        statement = statement.where(~attributes.contains(lacking, autoescape=True))
+        statement = statement.where(~_has(lacking))
     return [row["task_id"] for row in engine.query(statement, patient=True)]
+
+
+def added_to(engine: Engine, mark: str, before: datetime) -> list[str]:
+    """The tasks that were rewritten with ``mark``, and then got records before this time."""
+    rewritten = (
+        sa.select(arrivals.c.stream, sa.func.min(arrivals.c.batch).label("batch"))
+        .where(~arrivals.c.is_trace)
+        .group_by(arrivals.c.stream)
+        .subquery()
+    )
+    statement = (
+        sa.select(tasks.c.task_id, tasks.c.trace_ids, rewritten.c.batch)
+        .join_from(tasks, rewritten, tasks.c.task_id == rewritten.c.stream)
+        .where(_has(mark), tasks.c.revision > rewritten.c.batch)
+    )
+    rows = engine.query(statement, patient=True)
+    # A revision also moves with the other tasks of a shared trace.
+    batches = defaultdict(set)
+    for arrival in sources.related_arrivals(engine, [row["task_id"] for row in rows]):
+        batches[arrival.stream].add(arrival.batch)
+        if arrival.is_trace and arrival.link:
+            batches[arrival.link].add(arrival.batch)
+    return [
+        row["task_id"]
+        for row in rows
+        if any(
+            row["batch"] < batch < _batch_at(before)
+            for name in (row["task_id"], *row["trace_ids"])
+            for batch in batches[name]
+        )
+    ]
 
 
 def replays_of(engine: Engine, ids: Collection[str]) -> set[str]:
@@ -91,7 +122,7 @@ def leftover_removals(engine: Engine, before: datetime) -> Iterator[list[Change]
         sa.select(arrivals.c.stream)
         .where(arrivals.c.stream.not_in(in_use))
         .group_by(arrivals.c.stream)
-        .having(sa.func.max(arrivals.c.batch) < int(before.timestamp() * 1e9))
+        .having(sa.func.max(arrivals.c.batch) < _batch_at(before))
     )
     while rows := engine.query(statement.limit(_STREAMS_AT_ONCE), patient=True):
         streams = {row["stream"] for row in rows}
@@ -100,6 +131,14 @@ def leftover_removals(engine: Engine, before: datetime) -> Iterator[list[Change]
             Remove(arrivals, one_of(arrivals.c.stream, streams)),
             *derived.removals(engine, streams),
         ]
+
+
+def _has(attribute: str) -> sa.ColumnElement[bool]:
+    return sa.func.coalesce(Lines(tasks.c.attributes), "").contains(attribute, autoescape=True)
+
+
+def _batch_at(moment: datetime) -> int:
+    return int(moment.timestamp() * 1e9)
 
 
 def _keys(engine: Engine, ids: Collection[str]) -> set[str]:

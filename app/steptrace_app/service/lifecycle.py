@@ -65,6 +65,7 @@ class Lifecycle:
             self._pipeline.settle()
             cutoff = now - timedelta(days=retention.payload_days)
             ids = removal.task_ids(self._engine, before=cutoff, lacking=expiry.MARK)
+            ids += removal.added_to(self._engine, expiry.MARK, cutoff)
             for part in _parts([*ids, *removal.replays_of(self._engine, ids)]):
                 self._expire_payloads(part)
             self._remove_leftovers(cutoff)

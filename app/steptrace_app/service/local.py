@@ -13,7 +13,7 @@ from steptrace.times import now_iso
 from steptrace_analysis.alerts.shapes import Alert
 from steptrace_analysis.build import as_of
 from steptrace_analysis.cost.shapes import Cost, SpendRow
-from steptrace_analysis.errors import NotFoundError, UnavailableError
+from steptrace_analysis.errors import BadInputError, NotFoundError, UnavailableError
 from steptrace_analysis.jsontext import clean
 from steptrace_analysis.records import Decoded, Record
 from steptrace_analysis.review.shapes import Changes, Contrast, Review
@@ -176,7 +176,7 @@ class LocalService:
         return exporting.selected_records(self._engine, self._search(selection))
 
     def delete(self, deletion: Deletion) -> Deleted:
-        resolved = replace(deletion, task_ids=tuple(map(self._resolve, deletion.task_ids)))
+        resolved = replace(deletion, task_ids=tuple(map(self._only_task, deletion.task_ids)))
         user = None if deletion.user_id is None else clean(deletion.user_id)
         user_ids = None if user is None else [user, self.privacy.stored_user_id(user)]
         return self.lifecycle.delete(resolved, user_ids)
@@ -220,6 +220,16 @@ class LocalService:
     def _resolve(self, given: str) -> str:
         self.pipeline.settle()
         return _found(next(iter(outlines.resolve_id(self._engine, clean(given))), None), given)
+
+    def _only_task(self, given: str) -> str:
+        self.pipeline.settle()
+        ids = outlines.resolve_id(self._engine, clean(given))
+        if len(ids) > 1:
+            raise BadInputError(
+                f"the trace {given!r} holds several tasks, such as {ids[0]!r} and {ids[1]!r}; "
+                "give task ids, which a search for the trace id lists"
+            )
+        return _found(next(iter(ids), None), given)
 
 
 def _found(value: T | None, task_id: str) -> T:

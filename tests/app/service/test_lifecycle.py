@@ -76,6 +76,8 @@ def test_a_task_leaves_a_shared_trace_to_the_others(service, tmp_path):
         spans.append(span(1, number + 1, {**CHAT, "note": name}, parent=number))
     service.add_records(records(*spans))
     kept = service.get_task("kept")
+    with pytest.raises(BadInputError, match="holds several tasks"):
+        service.delete(Deletion((trace_id(1),)))
     service.delete(Deletion(("hers",)))
     assert ids(service) == {"kept", "kept-too"}
     assert service.get_task("kept") == kept
@@ -111,6 +113,25 @@ def test_expired_payloads_leave_every_figure_as_it_was(tmp_path):
         assert not check_replayable(service.get_task("sdk"))["replayable"]
         service.add_records(sent)
         assert service.stats(Selection(), group_by="model") == before
+
+
+def test_payloads_that_arrive_after_an_expiry_expire_too(tmp_path):
+    settings = Settings(retention={"payload_days": 1e-9})
+    with closing(LocalService(open_engine(str(tmp_path / "a.duckdb")), settings)) as service:
+        service.add_steps([{"task_id": name, "ts": OLD, "input": "first"} for name in "abc"])
+        service.add_records(records(span(1, 1, CHAT)))
+        service.lifecycle.apply_retention()
+        service.add_steps([{"task_id": "a", "tool_name": "t", "tool_result": "belated"}])
+        service.add_scores([{"task_id": "b", "name": "tone", "value": 1, "comment": "belated"}])
+        service.add_records(records(span(1, 2, {**CHAT, "note": "belated"}, parent=1)))
+        service.add_records(records(span(2, 1, {**CHAT, "task.id": "c", "note": "belated"})))
+        before = service.stats(Selection())
+        service.lifecycle.apply_retention()
+        left = all_text(service, tmp_path)
+        assert ("belated" in left, service.stats(Selection())) == (False, before)
+        service.lifecycle.apply_retention()
+        (tmp_path / "copy.duckdb").unlink()
+        assert all_text(service, tmp_path) == left
 
 
 def test_a_backup_taken_under_ingest_restores(server, tmp_path):
