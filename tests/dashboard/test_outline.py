@@ -5,6 +5,7 @@ import pytest
 from steptrace_analysis.service import Selection
 from steptrace_dashboard.lookup import named_task
 from steptrace_dashboard.task.context import messages_seen
+from steptrace_dashboard.task.detail import step_detail
 from steptrace_dashboard.task.neighbours import neighbour_links
 from steptrace_dashboard.task.outline import outline
 
@@ -103,3 +104,12 @@ def test_what_a_pasted_text_names(service):
     }
 
     assert {text: named_task(service, text) for text in expected} == expected
+
+
+def test_a_step_names_its_redacted_fields(service):
+    calls = [{"tool_args": {"password": "hunter2"}}, {"tool_args": {"order": "A-1"}}]
+    service.add_steps([{"task_id": "t", "seq": n, "tool_name": "t"} | calls[n] for n in (0, 1)])
+
+    shown = [str(step_detail(step, [], "UTC")) for step in service.get_task("t")["steps"]]
+
+    assert ["redacted: tool_args" in text for text in shown] == [True, False]

@@ -105,6 +105,7 @@ def _facts(fields: _Fields, timezone: str) -> Node:
         else ("cost unknown" if calls_model else None),
         badge("side effect", "accent") if step.get("side_effect") else None,
         badge("answered from the recording", "info") if step.get("replayed") else None,
+        badge(f"redacted: {', '.join(step['redacted'])}", "warn") if "redacted" in step else None,
     ]
     return el("div.facts", [el("span", fact) for fact in facts if fact])
 
