@@ -53,6 +53,11 @@ def alike(ask: Ask, steps: Sequence[Step], volatile: Sequence[str]) -> list[Step
         if stands_for(ask.arguments, arguments_of(step) if has_arguments(step) else None)
     ]
     found = [s for s in found if ask.call_id and s.get("tool_call_id") == ask.call_id] or found
+    if not all(map(has_arguments, found)):
+        ask.notes.append(
+            f"The arguments of {ask.name} were not compared: they hold a redacted value, and only "
+            "their hash is stored."
+        )
     if len(set(map(hash_of, found))) > 1:
         ask.notes.append(
             f"Calls of {ask.name} differ only in what was redacted, so they got their answers "

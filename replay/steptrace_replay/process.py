@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
+from steptrace import options
 from steptrace.event import COUNTED_KINDS
 from steptrace.runtime import IN_REPLAY
 from steptrace_replay.plan import Job, is_live
@@ -79,7 +80,10 @@ class Workers:
                 status, printed = process.run(folder, timeout_s, lambda: self._tick(report, run))
                 _read_on(report, run)
         _explain_end(run, status, timeout_s)
-        run.printed = printed.decode(errors="replace")
+        # These end up on pages, and in the logs and reports of CI.
+        redact = options.current().privacy.redactor.text
+        run.printed = redact(printed.decode(errors="replace"))[-_PRINTED_BYTES:]
+        run.error = run.error and redact(run.error)
         with self._lock:
             if process.ended:
                 self._all.discard(process)

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, get_args
 
 from opentelemetry.context import Context
 
-from steptrace import ambient, notes
+from steptrace import ambient, notes, options
 from steptrace.calls import Call
 from steptrace.encoding import encode
 from steptrace.event import TOKEN_FIELDS, Step, has_failed
@@ -78,6 +78,10 @@ class Session(Runtime):
         if self.fallback and event.get("parent_id") == self.fallback.identity["step_id"]:
             del event["parent_id"]
         self.report("event", json.loads(encode(event)))  # Redacted and cut as in production.
+
+    def flush(self, timeout_s: float) -> bool:
+        """What waits in the spool is production's, and the guard would refuse to send it."""
+        return True
 
     def take(self, ask: Ask, scope: Scope) -> Step | None:
         """The answer for the call that ``scope`` records. At a miss, it does not return."""
@@ -201,7 +205,8 @@ class Session(Runtime):
             whole.record(input=self.job["input"], latency_ms=whole.elapsed_ms(), **raised or {})
             whole.record(terminal="failed" if raised else "completed")
             whole.send()
-        self.report("raised", raised)
+        # As the original's error was, to which it is compared.
+        self.report("raised", options.current().privacy.redactor.value(raised))
         self.report("ended", True)
 
     def _input(self, entry: Step | None, agent: Callable[[Any], Any]) -> Any:

@@ -57,6 +57,9 @@ class Runtime:
         elif _ends_task_block(event) and options.current().flush_each_task:
             self.delivery.secure()
 
+    def flush(self, timeout_s: float) -> bool:
+        return self.delivery.flush(timeout_s)
+
     def answer(self, call: "Call") -> Answer | None:
         """Asked before every decorated call, in a task or not. ``None`` lets the body run."""
         return None
@@ -90,6 +93,9 @@ class _ChildOfReplay(Runtime):
     def emit(self, event: Step) -> None:
         pass
 
+    def flush(self, timeout_s: float) -> bool:
+        return True
+
     def answer(self, call: "Call") -> Answer:
         raise RuntimeError(
             f"{call.name} was called in a child process of a replay, where it has no recorded "
@@ -116,7 +122,7 @@ def flush(timeout_s: float = 10.0) -> bool:
 
     False if time ran out, or if some were lost.
     """
-    return active.delivery.flush(timeout_s)
+    return active.flush(timeout_s)
 
 
 def lost() -> int:

@@ -253,3 +253,27 @@ def test_what_rules_a_replay_out(opened, step, lack):
     readiness = check_replayable(record(agent))
     assert not readiness["replayable"]
     assert lack in readiness["lacks"][0]
+
+
+def test_an_error_that_held_a_secret_is_the_same_error_and_a_new_one_shows_none():
+    def failing(host):
+        def agent(message):
+            with steptrace.task(input=message):
+                raise ConnectionError(f"postgres://bob:hunter2secret@{host}/orders is down")
+
+        return agent
+
+    task = record(failing("db"))
+    error = "postgres://bob:[REDACTED:password]@db/orders is down"
+    task["steps"][0]["error_message"] = error
+    assert replay_here(task, failing("db"))["verdict"] == "identical"
+    other = replay_here(task, failing("replica"))
+    assert (types(other), "hunter2" in str(other)) == (["crash"], False)
+
+
+def test_arguments_that_could_not_be_compared_are_noted():
+    task = record(looking_up(["[REDACTED:password]", 129]))
+    assert replay_here(task, looking_up(["[REDACTED:password]", 129]))["notes"] == []
+    del task["steps"][1]["tool_args"]
+    [told] = replay_here(task, looking_up(["[REDACTED:password]", 999]))["notes"]
+    assert "arguments of lookup were not compared" in told

@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 
 import steptrace
+from steptrace.route import Route
 from steptrace_replay import replay_task
 from steptrace_replay.api import Replayer
 from steptrace_replay.process import Workers
 from tests.replay.support import record
+from tests.servers import free_port
 
 AGENT = """
 import os, subprocess, sys, threading, time, _thread
@@ -28,6 +30,7 @@ def handle(message, then=lambda: None):
 
 def noisy(message):
     print('["ended", null]', "x" * 200_000)
+    print("connecting to postgres://bob:hunter2secret@db/orders")
     os.write(2, "好的".encode())
     handle(message)
 
@@ -47,6 +50,9 @@ def start(code):
 
 def pays_in_a_child(message):
     handle(message, lambda: start("import shop; shop.pay(1)"))
+
+def flushes(message):
+    handle(message, lambda: print(steptrace.flush(1)))
 
 def exits(message):
     handle(message, lambda: sys.exit(3))
@@ -82,11 +88,20 @@ def task(tmp_path, monkeypatch):
     assert not (tmp_path / "paid").exists()
 
 
-def test_prints_are_kept_apart(task):
+def test_prints_are_kept_apart_and_redacted(task):
     result = replay_task(task, "shop:noisy")
     assert result["verdict"] == "identical"
-    assert result["printed"].endswith("好的")
+    assert result["printed"].endswith("bob:[REDACTED:password]@db/orders\n好的")
     assert len(result["printed"]) <= 20_000
+
+
+def test_a_flush_leaves_the_spool_of_production_alone(task, tmp_path, monkeypatch):
+    monkeypatch.setenv("STEPTRACE_URL", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("STEPTRACE_SPOOL_DIR", str(tmp_path / "spool"))
+    monkeypatch.setenv("STEPTRACE_SPOOL_MB", "1")
+    assert Route(None).keep([b'{"task_id": "waiting"}'])
+    result = replay_task(task, "shop:flushes")
+    assert (result["printed"], result["notes"]) == ("True\n", [])
 
 
 def test_a_miss_stops_the_run_from_any_thread(task):
