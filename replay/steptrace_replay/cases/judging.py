@@ -62,14 +62,21 @@ def _failures(case: Case, run: Run, task: Task) -> list[Failure]:
         for one in case.expectations
         if (one.holds_throughout or not cut_short) and (actual := one.test(task))
     ]
-    # An agent that raises has failed, unless the case says that it should end so.
-    if run.raised and not any(one.key == "final_state" for one in case.expectations):
+    if run.raised and not _may_raise(case, task):
         said = ": ".join(filter(None, map(run.raised.get, ("error_type", "error_message"))))
         cut_short = cut_short or f"The agent raised {said}"
     if cut_short:
         wanted = "the agent runs to its end"
         failures.append(Failure(key="run", line=case.line, expected=wanted, actual=cut_short))
     return failures
+
+
+def _may_raise(case: Case, task: Task) -> bool:
+    """Only if the case names that very ending. A state reached before a crash is no ending."""
+    ending: Task = {**task, "steps": []}
+    return task["outcome"] != "completed" and any(
+        one.key == "final_state" and one.test(ending) is None for one in case.expectations
+    )
 
 
 def _trajectory(task: Task) -> list[str]:

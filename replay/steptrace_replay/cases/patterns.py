@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from steptrace.event import Step
 from steptrace.hashing import canonical_json
 from steptrace.policy.conditions import Condition, UndecidedError
 from steptrace.policy.rules import read_conditions
+from steptrace.redaction.markers import holds_marker
 from steptrace.yamlfile import Node
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsontext import dumps
@@ -23,8 +25,8 @@ class Filter:
     when: tuple[Condition, ...] = ()
 
     def accepts(self, arguments: Any, *, in_doubt: bool = False) -> bool:
-        """``in_doubt`` is the answer where a condition cannot be decided."""
-        if self.args and not includes(arguments, self.args):
+        """``in_doubt`` is the answer where the arguments, as recorded, don't settle it."""
+        if self.args and not includes(arguments, self.args, in_doubt=in_doubt):
             return False
         return all(_holds(condition, arguments, in_doubt) for condition in self.when)
 
@@ -63,15 +65,18 @@ def read_patterns(node: Node) -> list[CallPattern]:
     return patterns
 
 
-def includes(actual: Any, wanted: Any) -> bool:
+def includes(actual: Any, wanted: Any, *, in_doubt: bool = False) -> bool:
     """A mapping may have more keys than are wanted, at any depth. A list may not be longer."""
+    if in_doubt and isinstance(actual, str) and holds_marker(actual):
+        return True
+    within = partial(includes, in_doubt=in_doubt)
     if isinstance(wanted, dict):
         return isinstance(actual, dict) and all(
-            key in actual and includes(actual[key], value) for key, value in wanted.items()
+            key in actual and within(actual[key], value) for key, value in wanted.items()
         )
     if isinstance(wanted, list):
         alike = isinstance(actual, list) and len(actual) == len(wanted)
-        return alike and all(map(includes, actual, wanted))
+        return alike and all(map(within, actual, wanted))
     return canonical_json(actual) == canonical_json(wanted)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from steptrace import notes
 from steptrace.event import Step, has_failed
 from steptrace.policy.history import idempotency_names
+from steptrace.redaction.markers import MARKER
 from steptrace_analysis.findings.run import is_approved
 from steptrace_analysis.task import Task
 from steptrace_replay.cases.transcribing import has_whole_arguments, tool_calls
@@ -44,7 +45,8 @@ def propose(task: Task) -> tuple[dict[str, Any], list[str]]:
     if not expected:
         return _pinned(task, calls), ["Nothing was found wrong, so the run is expected as it was."]
     # Without this, an agent that does nothing at all would pass.
-    if first := _sound_start(task, calls, rejected):
+    first = _sound_start(task, calls, rejected)
+    if first and first[0] not in expected.get("must_not_call", ()):
         expected = {"must_call": first} | expected
     return expected, reasons
 
@@ -93,8 +95,11 @@ def _pattern(call: Step) -> str | dict[str, Any]:
 
 def _not_the_same(task: Task, calls: list[Step]) -> dict[str, Any]:
     writes = [call for call in calls if call.get("side_effect")]
-    if isinstance(task["output"], str) and task["output"].strip() and not writes:
-        return {"response_should_not_contain": [task["output"].strip()[:_QUOTED_CHARS]]}
+    said = task["output"] if isinstance(task["output"], str) else ""
+    # The agent never says a redaction marker, so a quote with one would rule out nothing.
+    quote = max(MARKER.split(said), key=len).strip()[:_QUOTED_CHARS].strip()
+    if quote and not writes:
+        return {"response_should_not_contain": [quote]}
     if calls:
         return {"must_not_call": [_pattern((writes or calls)[-1])]}
     return {"must_not_end_as": task["outcome"]}

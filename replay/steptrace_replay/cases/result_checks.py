@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from typing import get_args
 
 from steptrace.policy.history import costs_money
+from steptrace.redaction import personal
+from steptrace.redaction.markers import MARKER, marker
+from steptrace.redaction.redactor import Redactor
 from steptrace.yamlfile import Node
 from steptrace_analysis.calls import is_counted, known_cost
 from steptrace_analysis.findings.thresholds import FindingType
@@ -59,10 +62,19 @@ def _response(node: Node, *, present: bool) -> Iterator[Expectation]:
             if (output := _said(task)) is None:
                 return "there was no response"
             met = any(text in part for part in _texts(output)) == present
+            if met and not present and _may_hide(as_text(output), text):
+                return f"it may be in the part that was redacted: {value_text(output, 300)}"
             return None if met else f"it was {value_text(output, 300)}"
 
         verb = "contains" if present else "does not contain"
         yield Expectation.at(node, f"the response {verb} {value_text(text)}", test)
+
+
+def _may_hide(response: str, text: str) -> bool:
+    """A secret can be any text, whereas a personal detail hides only another of its kind."""
+    hidden = set(MARKER.findall(response))
+    alike = MARKER.findall(Redactor(personal.RULES).text(text)) if hidden else []
+    return bool(hidden.difference(map(marker, personal.RULES)) or hidden.intersection(alike))
 
 
 def _said(task: Task) -> object:

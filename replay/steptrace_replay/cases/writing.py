@@ -111,7 +111,8 @@ def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     if not text.replace("\n", "").isprintable() or not isinstance(scalar(text), str):
         style = '"'
     elif "\n" in text:
-        style = "|"
+        # A block that ends in a blank line would take in the one between two sections.
+        style = '"' if text == "\n" or text.endswith("\n\n") else "|"
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
@@ -121,7 +122,7 @@ _Dumper.add_representer(str, _text)
 def _dump(section: dict[str, Any]) -> str:
     """Innermost lists and mappings go on one line, but a section's own keys never do."""
     nested = any(isinstance(value, dict | list) for value in section.values())
-    text = yaml.dump(
+    return yaml.dump(
         section,
         Dumper=_Dumper,
         allow_unicode=True,
@@ -129,4 +130,3 @@ def _dump(section: dict[str, Any]) -> str:
         width=100,
         default_flow_style=None if nested else False,
     )
-    return text.removesuffix("...\n") if text.endswith("\n...\n") else text

@@ -42,6 +42,13 @@ def scripted(script):
     return got
 
 
+def crashes_late(_):
+    with steptrace.task() as task:
+        with task.step() as step:
+            step.state_after = "HANDED_OVER"
+        raise KeyError("reply")
+
+
 def endless(_):
     while True:
         weather("Paris")

@@ -75,6 +75,17 @@ def test_an_expected_failure_may_be_an_exception(run_case):
     assert run_case(case("[raise]", "final_state: failed"))["status"] == "passed"
 
 
+def test_a_crash_after_the_expected_state_fails(run_case):
+    result = run_case(case("x", "final_state: HANDED_OVER"), "crashes_late")
+    assert failures(result) == {"run": "The agent raised KeyError: 'reply'"}
+
+
+def test_a_leaked_secret_is_not_hidden_by_its_redaction(run_case):
+    mock = "mock_tools: {weather: password=Xk29fjq8Lm3z}"
+    result = run_case(case("[Paris]", "response_should_not_contain: Xk29fjq8Lm3z", mock))
+    assert "redacted" in failures(result)["response_should_not_contain"]
+
+
 def test_a_check_that_fails_differs_from_one_that_is_broken(run_case):
     def checked(name):
         return run_case(case("[Paris]", f"check: tests.replay.cases.agents:{name}"))

@@ -77,6 +77,35 @@ def test_a_negative_verdict_rules_out_the_same_answer():
     assert problems("response_should_not_contain: 可以退货", task)
 
 
+@pytest.mark.parametrize(
+    ("recorded", "said"),
+    [
+        ("x" * 58 + "\n\n1. A-1",) * 2,
+        ("Hi [REDACTED:email], you cannot return it", "Hi a@b.example, you cannot return it"),
+    ],
+)
+def test_the_answer_that_is_ruled_out_is_one_that_the_agent_gives(recorded, said):
+    task = run_of(call("look"), terminal="completed", success=False, output=recorded)
+    [case] = parse_cases(write_case(task), "c.yaml")
+    assert [one.key for one in case.expectations if one.test(task | {"output": said})] == [
+        "response_should_not_contain"
+    ]
+
+
+@pytest.mark.parametrize("text", ["\n", "a\n", "a\n\n", "a\n\n\n", "a\n...\n"])
+def test_text_at_the_end_of_a_section_keeps_its_line_breaks(text):
+    task = run_of(
+        call("look", {"tool_result": text}), {"hook": "observe", "name": "n", "output": 1}
+    )
+    [case] = parse_cases(write_case(task | {"input": text, "task_id": "t"}), "c.yaml")
+    assert case.input == case.mock_tools["look"].answer({})["tool_result"] == text
+
+
+def test_a_call_is_not_both_required_and_ruled_out():
+    task = run_of(call("look"), call("look"), terminal="completed", success=False)
+    assert expected_of(task) == {"must_not_call": ["look"]}
+
+
 def test_what_the_recording_lacks_is_said():
     text = write_case(run_of({"tool_name": "pay", "tool_args_hash": "sha256:ab"}))
     assert "TODO: The task's input was not recorded" in text
