@@ -16,6 +16,7 @@ from steptrace.redaction.markers import holds_marker
 
 MAX_LENGTH = 1000
 _MAX_DEPTH = 30
+_MAX_NUMBER_CHARS = 4000
 _WORDS = {"true": True, "false": False, "null": None}
 _NUMBER = re.compile(r"\s*[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?\s*")
 _ORDERS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
@@ -141,7 +142,8 @@ def _number(value: Any) -> Decimal | None:
     """Models write ``"600"`` for 600, and a ``Decimal`` is recorded as text."""
     if type(value) is int:
         return Decimal(value)
-    if type(value) in (float, str) and _NUMBER.fullmatch(text := str(value)[:4000]):
+    text = str(value) if type(value) in (float, str) else ""
+    if len(text) <= _MAX_NUMBER_CHARS and _NUMBER.fullmatch(text):
         return Decimal(text.strip())
     return None
 
@@ -156,10 +158,12 @@ def _ordered(left: Any, right: Any) -> tuple[Any, Any]:
 
 
 def _equal(left: Any, right: Any) -> bool:
+    if left is None or right is None:
+        return left is right
     if isinstance(left, bool) != isinstance(right, bool):
-        if left is None or right is None:
-            return False
         raise UndecidedError("it compares true or false with something that is neither")
+    if isinstance(left, list | dict) != isinstance(right, list | dict):
+        raise UndecidedError("it compares a list or a mapping with a single value")
     if not (isinstance(left, str) and isinstance(right, str)):
         a, b = _number(left), _number(right)
         if a is not None and b is not None:

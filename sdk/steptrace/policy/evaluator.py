@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from steptrace.event import Step
 from steptrace.policy.conditions import Condition, UndecidedError
-from steptrace.policy.history import History, idempotency_names, intent
+from steptrace.policy.history import History, idempotency_names, intent, is_key
 from steptrace.policy.rules import Policy, ToolRules
 
 Result = Literal["deny", "unjudged", "ask_human"]
@@ -87,7 +87,7 @@ def _by_tool(rules: ToolRules, history: History | None, call: Step) -> Iterator[
     if key := rules.require_idempotency_key:
         if not isinstance(arguments, dict):
             yield Objection("unjudged", "require_idempotency_key", _NO_ARGUMENTS)
-        elif not (idempotency_names(call) if key is True else arguments.get(key)):
+        elif not (idempotency_names(call) if key is True else is_key(arguments.get(key))):
             named = "an idempotency key" if key is True else f"an idempotency key in {key}"
             yield Objection("deny", "require_idempotency_key", f"the call needs {named}")
     yield from _by_conditions("deny", "deny_when", rules.deny_when, arguments)

@@ -21,7 +21,13 @@ def idempotency_names(call: Step) -> list[str]:
     arguments = call.get("tool_args")
     if not isinstance(arguments, dict):
         return []
-    return [name for name, value in arguments.items() if value and _IDEMPOTENCY.search(name)]
+    named = (name for name in arguments if _IDEMPOTENCY.search(name))
+    return [name for name in named if is_key(arguments[name])]
+
+
+def is_key(value: object) -> bool:
+    """A switch such as ``deduplicate=True``, or a blank, tells no two calls apart."""
+    return bool(value.strip() if isinstance(value, str) else value) and value is not True
 
 
 def intent(call: Step) -> str | None:

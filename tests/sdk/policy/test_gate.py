@@ -264,3 +264,13 @@ def test_the_environment_turns_it_on_and_a_missing_file_denies(tmp_path):
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert done.stdout == ""
     assert "PolicyDenied: print was not run" in done.stderr
+
+
+@pytest.mark.parametrize("rule", ["true", "idempotency_key"])
+@pytest.mark.parametrize("key", [True, " "])
+def test_a_switch_or_a_blank_is_no_idempotency_key(gated, rule, key):
+    gated(f"tool_policy: {{pay: {{require_idempotency_key: {rule}}}}}")
+    with pytest.raises(PolicyDenied, match="needs an idempotency key"):
+        pay(idempotency_key=key)
+    pay(2, idempotency_key="k")
+    assert paid == [2]

@@ -147,3 +147,13 @@ def test_without_pyyaml_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "yaml", None)
     with pytest.raises(FileError, match=r"pip install 'steptrace-sdk\[policy\]'"):
         load_policy(SAMPLE)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [('a == "KP"', ["KP"]), ('a in ["KP"]', {"code": "KP"}), ("a >= 500", "0" * 4000 + "900")],
+    ids=["list", "mapping", "overlong number"],
+)
+def test_a_value_in_another_shape_does_not_slip_past_a_condition(text, value):
+    with pytest.raises(UndecidedError):
+        parse_condition(text).holds({"a": value})
