@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from steptrace.times import from_iso, to_iso
-from steptrace_analysis.alerts.rules import Jump, Rule, Threshold
+from steptrace_analysis.alerts.rules import Budget, Jump, Rule, Threshold
 from steptrace_analysis.alerts.shapes import Alert, Delivery
 from steptrace_analysis.review.cube import Pair
 from steptrace_analysis.review.metrics import SCORE_PREFIX
@@ -52,7 +52,9 @@ def advance(
         return _fired(rule, reading, now) if reading.is_broken else None
     if reading.is_broken is not False:
         return {**alert, "clear_since": None} if alert["clear_since"] else None
-    wait = resolve_after if isinstance(rule, Threshold | Jump) else timedelta()
+    # A projection rises with each call and sinks between them, so it can hover at its limit.
+    hovers = rule.projected if isinstance(rule, Budget) else isinstance(rule, Threshold | Jump)
+    wait = resolve_after if hovers else timedelta()
     if now - (from_iso(alert["clear_since"]) if alert["clear_since"] else now) >= wait:
         return resolved(alert, reading.message, now)
     return None if alert["clear_since"] else {**alert, "clear_since": to_iso(now)}

@@ -78,8 +78,11 @@ class Threshold(_Rule):
         if not limits:
             raise ValueError("give it `above` or `below`")
         is_rate = self.metric in METRICS and self.metric.endswith("_rate")
-        if (is_rate or self.metric.startswith("pass^")) and max(limits) > 1:
+        is_rate = is_rate or self.metric.startswith("pass^")
+        if is_rate and (max(limits) > 1 or self.above == 1):
             raise ValueError(f"a rate goes from 0 to 1; write {max(limits) / 100:g}")
+        if self.below is not None and self.below <= 0 and not self.metric.startswith(SCORE_PREFIX):
+            raise ValueError(f"{self.metric} is never below {self.below:g}; give a limit above 0")
         return self
 
 
@@ -142,7 +145,7 @@ class AlertSettings(Section):
     every: Length = timedelta(minutes=1)
     """How often the rules are checked."""
     resolve_after: Annotated[timedelta, BeforeValidator(_length)] = timedelta(minutes=10)
-    """How long a threshold or jump rule must hold again before its alert resolves."""
+    """How long a threshold, jump or projected budget must hold again before its alert resolves."""
     rules: list[Annotated[Rule, Field(discriminator="kind")]] = Field(default_factory=list)
     """Each has a `kind`: `threshold`, `jump`, `budget`, `silence` or `finding`."""
 

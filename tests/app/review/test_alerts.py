@@ -124,6 +124,18 @@ def test_each_kind_of_rule_fires_and_resolves(restart):
     assert set(turn(service, later)) == {(name, False) for name in firing | {"Quiet"}}
 
 
+def test_a_projection_that_hovers_at_the_budget_fires_once(restart):
+    rule = {"name": "Heading", "kind": "budget", "usd": 100, "projected": True}
+    service = restart(alerts={"rules": [rule]})
+    minute = timedelta(minutes=1)
+    add(service, tasks(1, NOW - 30 * DAY, cost_usd=1), tasks(1, NOW - DAY, cost_usd=39.625))
+    assert turn(service, NOW) == [("Heading", True)]  # Heading for $100.006.
+    turn(service, NOW + 3 * minute)
+    assert service.alerts()[0]["clear_since"]
+    add(service, tasks(1, NOW + 3 * minute, cost_usd=0.01))
+    assert turn(service, NOW + 4 * minute) == [("Heading", True)]
+
+
 def test_delivery_is_retried_in_order_after_a_restart_and_hides_the_address(
     restart, receiver, caplog
 ):
@@ -160,6 +172,8 @@ def test_slack_gets_users_text_as_text(restart, receiver):
     [
         ({"rules": [LOW | {"metric": "sucess_rate"}]}, "use success_rate"),
         ({"rules": [LOW | {"below": 80}]}, "write 0.8"),
+        ({"rules": [LOW | {"below": None, "above": 1}]}, "write 0.01"),
+        ({"rules": [LOW | {"below": 0}]}, "never below 0"),
         ({"rules": [LOW | {"below": None}]}, "`above` or `below`"),
         ({"rules": [LOW | {"window": 5}]}, "length of time"),
         ({"rules": [LOW, LOW]}, "two rules are named 'Low'"),
