@@ -43,13 +43,18 @@ class Calls:
 
     def totals(self) -> Row:
         """A ``Spend`` with the parts of waste, cache savings, and the first and last call."""
-        rows = self._rows().subquery()
+        has_finding = current("first_finding", self.search.now).is_not(None)
+        rows = self._rows().add_columns(has_finding.label("has_finding")).subquery()
         failed = rows.c.success.is_not_distinct_from(False)
+        unpriced = rows.c.cost_usd.is_(None)
         uses_cache = (rows.c.cached_input_tokens > 0) | (rows.c.cache_write_tokens > 0)
         more = {
             "failed_tasks_usd": total(sa.case((failed, rows.c.cost_usd))),
             "findings_usd": total(sa.case((~failed, rows.c.wasted_cost_usd))),
             "findings_in_failed_tasks_usd": total(sa.case((failed, rows.c.wasted_cost_usd))),
+            "failed_tasks_unpriced": count_if(unpriced & failed),
+            "findings_unpriced": count_if(unpriced & rows.c.has_finding & ~failed),
+            "findings_in_failed_tasks_unpriced": count_if(unpriced & rows.c.has_finding & failed),
             "cache_savings_usd": total(rows.c.cache_savings_usd),
             "cached_calls_unpriced": count_if(uses_cache & rows.c.cache_savings_usd.is_(None)),
             "calls_without_usage": count_if(rows.c.is_model_call & ~rows.c.has_usage),

@@ -87,6 +87,8 @@ class Cost(Spend):
     cost_per_task: float | None
     cost_per_success: float | None
     """As in a review: over the tasks that started in the period and whose whole cost is known."""
+    started_search: TaskSearch
+    """The tasks that started in the period. ``search`` has all that were under way in it."""
     cache_savings_usd: float | None
     cached_calls_unpriced: int
     """Left out of ``cache_savings_usd``."""

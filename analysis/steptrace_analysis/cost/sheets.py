@@ -12,6 +12,7 @@ def headlines(cost: Cost) -> list[Headline]:
     search, waste, month = cost["search"], cost["waste"], cost["month"]
     unpriced, total, budget = cost["unpriced_calls"], cost["cost_usd"], month["budget_usd"]
     in_failed, projected = waste["findings_in_failed_tasks_usd"], month["projected_usd"]
+    wasted = waste["total_usd"]
     is_over = budget and projected and projected > budget
     return [
         Headline(
@@ -31,13 +32,13 @@ def headlines(cost: Cost) -> list[Headline]:
                 f"{money(cost['cost_per_task'])} per task",
                 "leaves out tasks with unpriced calls" if unpriced else "",
             ],
-            narrowed(search, "unpriced:0 cost>=0"),
+            narrowed(cost["started_search"], "unpriced:0 cost>=0"),
         ),
         Headline(
             "Waste",
-            money(waste["total_usd"]),
+            money(wasted),
             [
-                f"{percent((waste['total_usd'] or 0) / total)} of the spend" if total else "",
+                f"{percent(wasted / total)} of the spend" if total and wasted is not None else "",
                 f"{money(waste['failed_tasks_usd'])} on failed tasks"
                 + (f" ({money(in_failed)} of it in findings)" if in_failed else ""),
                 f"{money(waste['findings_usd'])} in other tasks' findings",

@@ -54,6 +54,7 @@ def cost(
             calls_without_usage=totals["calls_without_usage"],
             cost_per_task=stats["cost_per_task"],
             cost_per_success=stats["cost_per_success"],
+            started_search=task_search(selection.q, calls.since, calls.until),
             cache_savings_usd=totals["cache_savings_usd"],
             cached_calls_unpriced=totals["cached_calls_unpriced"],
             waste=_waste(totals),
@@ -122,14 +123,19 @@ def _spend(row: dict[str, Any]) -> Spend:
 
 
 def _waste(totals: dict[str, Any]) -> Waste:
-    """Where some spend is known, having no wasted step is a known zero."""
-    nothing = None if totals["cost_usd"] is None else 0.0
-    parts = {
-        name: nothing if totals[name] is None else totals[name]
-        for name in ("failed_tasks_usd", "findings_usd", "findings_in_failed_tasks_usd")
-    }
-    whole = known_cost([parts["failed_tasks_usd"], parts["findings_usd"]])
-    return cast("Waste", {"total_usd": whole, **parts})
+    """A part is a known zero only where some spend is known, and no unpriced call may be in it."""
+
+    def part(*names: str) -> float | None:
+        known = known_cost(totals[f"{name}_usd"] for name in names)
+        is_open = totals["cost_usd"] is None or any(totals[f"{name}_unpriced"] for name in names)
+        return known or (None if is_open else 0.0)
+
+    return Waste(
+        total_usd=part("failed_tasks", "findings"),
+        failed_tasks_usd=part("failed_tasks"),
+        findings_usd=part("findings"),
+        findings_in_failed_tasks_usd=part("findings_in_failed_tasks"),
+    )
 
 
 def _breakdown(calls: Calls, name: str, search: TaskSearch) -> Breakdown:

@@ -7,6 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from steptrace_analysis.cost.estimates import projection
+from steptrace_analysis.cost.sheets import headlines
 from steptrace_analysis.cost.spreadsheet import spend_csv
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.service import Selection
@@ -78,6 +79,23 @@ def test_waste_counts_each_step_once(service):
         "findings_in_failed_tasks_usd": repeats,
     }
     assert service.stats(Selection("wasteful:true"))["tasks"] == 2
+
+
+def test_waste_on_an_unpriced_model_is_unknown_beside_priced_spend(service):
+    add(service, tasks(1, AT, cost_usd=10), tasks(2, AT, **MILLION, model="own", terminal="failed"))
+    cost = service.cost(Selection())
+    waste = next(shown for shown in headlines(cost) if shown.label == "Waste")
+    assert (waste.value, cost["waste"]["findings_usd"]) == ("unknown", 0)
+    assert waste.notes[:2] == ["", "unknown on failed tasks"]
+
+
+def test_the_cost_per_success_leads_to_the_tasks_that_it_counts(service):
+    step = {"task_id": "overnight", "kind": "model", "cost_usd": 1}
+    add(service, [step | {"started_at": at} for at in ("2026-11-04T23:59:00Z", AT)])
+    add(service, tasks(1, AT, cost_usd=10))
+    spend, per_success, *_ = headlines(service.cost(Selection(since="2026-11-05")))
+    assert (spend.value, listed(service, spend.search)) == ("$11.00", 2)
+    assert (per_success.value, listed(service, per_success.search)) == ("$10.00", 1)
 
 
 def test_cache_savings_and_the_same_tokens_on_another_model(restart):
