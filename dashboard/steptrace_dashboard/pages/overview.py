@@ -53,9 +53,7 @@ def render(host: Host) -> None:
         show("headline", notices, nothing_found(host, filters, "/"), past)
         return
     show("headline", notices, headline(stats, filters))
-    move = main_move(host.service.changes(filters.selection, Contrast()), filters.link("/review"))
-    if move or past:
-        show("news", move, past)
+    news = st.container()
     _charts(host, filters, stats)
     outcomes = [heading("Outcomes"), outcome_table(_groups(host, filters, "outcome"), filters)]
     show(
@@ -68,6 +66,11 @@ def render(host: Host) -> None:
         _tools(host, filters, stats),
         _latest_failures(host, filters),
     )
+    # The slowest query comes last, so that nothing below its place waits for it.
+    move = main_move(host.service.changes(filters.selection, Contrast()), filters.link("/review"))
+    if move or past:
+        with news:
+            show("news", move, past)
 
 
 @st.fragment(run_every=_WAIT_SECONDS)
