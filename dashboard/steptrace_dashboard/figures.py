@@ -61,12 +61,14 @@ def headline(stats: Figures, filters: Filters) -> Node:
 
 
 def _basis(figures: Figures) -> str:
-    return (
-        f"{figures['succeeded']:,} of {figures['rated']:,}: "
-        f"{figures['successes_judged']:,} judged, "
-        f"{figures['successes_declared']:,} declared, {figures['successes_inferred']:,} inferred; "
-        f"{figures['successes_with_findings']:,} with findings"
-    )
+    """Without the kinds that have no success, so that it fits under a rate."""
+    kinds = {
+        "judged": figures["successes_judged"],
+        "declared": figures["successes_declared"],
+        "inferred": figures["successes_inferred"],
+    }
+    said = ", ".join(f"{n:,} {kind}" for kind, n in kinds.items() if n)
+    return said and f"{said}; {figures['successes_with_findings']:,} with findings"
 
 
 def meter(share: float | None, tone: Tone) -> Node:
@@ -96,7 +98,12 @@ def breakdown_table(title: str, groups: Sequence[Group], href: Callable[[str], s
             if group["key"] is None
             else el("a.row-link.clip", str(group["key"]), href=href(str(group["key"]))),
             number(group["tasks"]),
-            el("div", meter(group["success_rate"], "good"), title=_basis(group)),
+            el(
+                "div",
+                meter(group["success_rate"], "good"),
+                el("div.card-note", _basis(group)),
+                title=f"{group['succeeded']:,} of {group['rated']:,}",
+            ),
             number(group["mean_steps"], 1),
             percent(group["tool_failure_rate"]) if group["tool_calls"] else muted("no calls"),
             cost_text(group),

@@ -26,6 +26,7 @@ def test_the_figures_are_those_of_the_api_and_lead_to_their_tasks(page, site, br
         expect(card(page, label).locator(".card-value")).to_have_text(value)
     expect(card(page, "Success rate")).to_contain_text(f"{stats['successes_declared']} declared")
     expect(page.locator(".js-plotly-plot")).to_have_count(6)
+    expect(page.locator("td .card-note").first).to_contain_text("with findings")
 
     page.get_by_role("row").filter(has_text="compensate_order").locator("a.alarm").click()
     expect(listed(page).filter(has_text=broken)).to_be_visible()

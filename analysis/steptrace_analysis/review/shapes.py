@@ -95,7 +95,16 @@ class Point(TypedDict):
     figures: dict[str, float | None]
 
 
-class Side(TypedDict):
+class Successes(TypedDict):
+    """What the successes behind a rate rest on."""
+
+    successes_judged: int
+    successes_declared: int
+    successes_inferred: int
+    successes_with_findings: int
+
+
+class Side(Successes):
     title: str
     value: str | None
     """The version, model or the like, when those are compared."""
@@ -106,10 +115,6 @@ class Side(TypedDict):
     success_rate: float | None
     success_interval: list[float] | None
     """Wilson's, at 95%."""
-    successes_judged: int
-    successes_declared: int
-    successes_inferred: int
-    successes_with_findings: int
     inferred_outcomes: int
     untimed_tasks: int
     cost_usd: float | None
@@ -140,7 +145,7 @@ class Signature(TypedDict):
     """Of the earlier tasks when it is gone."""
 
 
-class Usage(TypedDict):
+class Usage(Successes):
     tasks: int
     succeeded: int
     rated: int
@@ -166,6 +171,8 @@ class Path(TypedDict):
     tasks_before: int
     success_rate: float | None
     success_rate_before: float | None
+    successes: Successes
+    successes_before: Successes
     search: TaskSearch
 
 

@@ -13,6 +13,7 @@ from steptrace_analysis.review.shapes import (
     Part,
     Review,
     Side,
+    Successes,
     Usage,
     narrowed,
 )
@@ -27,6 +28,14 @@ _COURSE_TONES: dict[Course, Literal["good", "bad", "neutral"]] = {
     "shrinking": "good",
     "gone": "good",
 }
+
+_SUCCESSES: dict[str, Callable[[Successes], str]] = {
+    "Judged / declared / inferred": lambda s: (
+        f"{s['successes_judged']:,}/{s['successes_declared']:,}/{s['successes_inferred']:,}"
+    ),
+    "Successes with findings": lambda s: number(s["successes_with_findings"]),
+}
+"""The columns that follow a success rate."""
 
 
 def headlines(review: Changes) -> list[Headline]:
@@ -106,6 +115,12 @@ def _figures(review: Review) -> Sheet:
             "Without a result", "success:unknown", [number(s["tasks"] - s["rated"]) for s in sides]
         ),
         row("Succeeded", "success:true", [f"{s['succeeded']:,} of {s['rated']:,}" for s in sides]),
+        *(
+            row(title, search, [show(side) for side in sides])
+            for (title, show), search in zip(
+                _SUCCESSES.items(), ("success:true", "success:true finding:*"), strict=True
+            )
+        ),
         row("Success rate, 95% interval", "-success:unknown", [_interval(s) for s in sides]),
     ]
     for name in after["figures"] | before["figures"]:
@@ -165,9 +180,10 @@ def _agents(review: Review) -> Sheet:
     def unsuccessful(usage: Usage) -> float | None:
         return _ratio(usage["rated"] - usage["succeeded"], usage["rated"])
 
-    columns = {
+    columns: dict[str, Callable[[Usage], str]] = {
         "Tasks": lambda usage: number(usage["tasks"]),
         "Success rate": lambda usage: _percent(_ratio(usage["succeeded"], usage["rated"])),
+        **_SUCCESSES,
         "Own steps": lambda usage: number(usage["steps"]),
         "Tool failures": lambda usage: _percent(
             _ratio(usage["tool_failures"], usage["tool_calls"])
@@ -211,11 +227,16 @@ def _paths(review: Review) -> Sheet:
             Entry(path["path"] or "no tool calls", path["search"]),
             f"{path['tasks_before']:,} → {path['tasks']:,}",
             f"{_percent(path['success_rate_before'])} → {_percent(path['success_rate'])}",
+            *(
+                f"{show(path['successes_before'])} → {show(path['successes'])}"
+                for show in _SUCCESSES.values()
+            ),
         ]
         for path in review["paths"]
     ]
     note = "before → after; + marks a tool called several times in a row"
-    return Sheet("Commonest paths", note, ["Tools called", "Tasks", "Success rate"], rows)
+    columns = ["Tools called", "Tasks", "Success rate", *_SUCCESSES]
+    return Sheet("Commonest paths", note, columns, rows)
 
 
 def _counts(kind: str, counts: Sequence[Count], review: Review) -> Sheet:

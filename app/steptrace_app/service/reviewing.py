@@ -13,6 +13,7 @@ from steptrace_analysis.review.shapes import (
     Path,
     Review,
     Signature,
+    Successes,
     Usage,
     narrowed,
 )
@@ -96,6 +97,9 @@ def _paths(sides: Sides) -> list[Path]:
     def rate(row: breakdowns.Row, side: str) -> float | None:
         return row[f"{side}_succeeded"] / row[f"{side}_rated"] if row[f"{side}_rated"] else None
 
+    def successes(row: breakdowns.Row, side: str) -> Successes:
+        return cast("Successes", {n: row[f"{side}_{n}"] for n in Successes.__annotations__})
+
     return [
         Path(
             path=row["path"],
@@ -103,6 +107,8 @@ def _paths(sides: Sides) -> list[Path]:
             tasks_before=row["before"],
             success_rate=rate(row, "after"),
             success_rate_before=rate(row, "before"),
+            successes=successes(row, "after"),
+            successes_before=successes(row, "before"),
             search=narrowed(
                 sides.searches[row["after"] > 0], search_for("path", row["path"] or None)
             ),

@@ -52,6 +52,7 @@ def usage(scope: Scope, of: Literal["tool", "agent"], bucket: Period) -> list[Ro
         success=scope.success,
         started_at=tasks.c.started_at,
         period=PeriodStart(bucket, tasks.c.started_at, timezone),
+        **{f"in_{kind}": counted for kind, counted in scope.successes.items()},
     ).subquery()
     each = (
         sa.select(
@@ -74,6 +75,7 @@ def usage(scope: Scope, of: Literal["tool", "agent"], bucket: Period) -> list[Ro
         sa.func.count().label("tasks"),
         count_if(each.c.success).label("succeeded"),
         sa.func.count(each.c.success).label("rated"),
+        *(count_if(each.c[f"in_{kind}"]).label(kind) for kind in scope.successes),
         total(each.c.own_steps).label("steps"),
         total(each.c.own_calls).label("tool_calls"),
         total(each.c.own_failures).label("tool_failures"),
@@ -93,7 +95,7 @@ def sample(engine: Engine, search: Search, limit: int) -> list[TaskSummary]:
 
 def _by(scope: Scope, where: Condition, limit: int | None, **keys: Column) -> list[Row]:
     """Tasks, rated tasks and successes on each side, the largest group first."""
-    rows = scope.tasks(success=scope.success, **keys).where(where).subquery()
+    rows = scope.tasks(success=scope.success, **scope.successes, **keys).where(where).subquery()
     grouped = [rows.c[key] for key in keys]
     counts = [
         count_if(side & counted).label(name + suffix)
@@ -102,6 +104,7 @@ def _by(scope: Scope, where: Condition, limit: int | None, **keys: Column) -> li
             ("", sa.true()),
             ("_rated", rows.c.success.is_not(None)),
             ("_succeeded", rows.c.success),
+            *((f"_{kind}", rows.c[kind]) for kind in scope.successes),
         )
     ]
     statement = sa.select(*grouped, *counts).group_by(*grouped)

@@ -10,7 +10,7 @@ from steptrace_analysis.periods import Period, period_key
 from steptrace_analysis.review.metrics import SCORE_PREFIX
 from steptrace_analysis.review.tally import Tally
 from steptrace_analysis.search import Search
-from steptrace_store.conditions import current, selected
+from steptrace_store.conditions import selected
 from steptrace_store.engine import Engine
 from steptrace_store.functions import PeriodStart, count_if, total
 from steptrace_store.review.scope import DIMENSIONS, Scope, sums, tally_of
@@ -52,8 +52,7 @@ def counts(scope: Scope) -> dict[bool, dict[str, Any]]:
     names = ("outcome_inferred", "timed", "cost_usd", "unpriced_calls")
     rows = scope.tasks(
         success=scope.success,
-        first_finding=scope.first_finding,
-        basis=current("success_basis", scope.search.now),
+        **{f"in_{name}": counted for name, counted in scope.successes.items()},
         **{name: tasks.c[name] for name in (*names, "started_at")},
     ).subquery()
     success = rows.c.success
@@ -61,11 +60,7 @@ def counts(scope: Scope) -> dict[bool, dict[str, Any]]:
         "tasks": sa.func.count(),
         "succeeded": count_if(success),
         "rated": sa.func.count(success),
-        **{
-            f"successes_{basis}": count_if(success & (rows.c.basis == basis))
-            for basis in ("judged", "declared", "inferred")
-        },
-        "successes_with_findings": count_if(success & rows.c.first_finding.is_not(None)),
+        **{name: count_if(rows.c[f"in_{name}"]) for name in scope.successes},
         "inferred_outcomes": count_if(rows.c.outcome_inferred),
         "untimed_tasks": count_if(~rows.c.timed),
         "cost_usd": total(rows.c.cost_usd),

@@ -55,6 +55,14 @@ class Scope:
     def first_finding(self) -> Column:
         return current("first_finding", self.search.now)
 
+    @property
+    def successes(self) -> dict[str, Condition]:
+        """The tasks that each field of ``Successes`` counts."""
+        basis = current("success_basis", self.search.now)
+        kinds = {name: basis == name for name in ("judged", "declared", "inferred")}
+        kinds["with_findings"] = self.first_finding.is_not(None)
+        return {f"successes_{name}": self.success & kind for name, kind in kinds.items()}
+
     def tasks(self, **columns: Column) -> sa.Select[*tuple[Any, ...]]:
         """A row for each task, with ``is_after`` and these columns."""
         sides = (matching(terms, self.search.now) for terms in (self.before, self.after))

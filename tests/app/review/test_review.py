@@ -7,6 +7,7 @@ import pytest
 
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.review.shapes import Contrast
+from steptrace_analysis.review.sheets import sheets
 from steptrace_analysis.service import Selection
 from steptrace_app.report.render import render
 from steptrace_collector.files.reader import read_source
@@ -78,6 +79,27 @@ def test_a_regression_is_explained_dated_and_leads_to_its_tasks(service):
     assert {"success_rate", "mean_steps", "tool_failure_rate", "cost_per_success"} <= shared_names
     assert {n: figures[n] for n in shared_names} == {n: stats[n] for n in shared_names}
     assert (figures["median_latency_ms"], figures["p95_latency_ms"]) == (0, 1500)
+
+
+def test_every_success_rate_says_what_its_successes_rest_on(service):
+    own = {"agent_id": "desk", "tool_name": "pay"}
+    storm = {"task_id": "storm", "tool_args": {}, "error_code": "NO", "started_at": "2026-11-10"}
+    add(
+        service,
+        tasks(5, "2026-11-03", **own),
+        tasks(3, "2026-11-10", **own, success=True),
+        tasks(4, "2026-11-10", **own, success=False),
+        [storm | own | {"seq": n} for n in range(3)],
+        [{"task_id": "storm", "kind": "task", "started_at": "2026-11-10", "terminal": "completed"}],
+    )
+    shown = {sheet.title: sheet.rows for sheet in sheets(service.review(WEEK, Contrast()))}
+    assert shown["Agents"][0][2:5] == ["100.0% → 50.0%", "0/5/0 → 3/1/0", "0 → 1"]
+    assert [row[3:] for row in shown["Commonest paths"]] == [
+        ["0/5/0 → 3/0/0", "0 → 0"],
+        ["0/0/0 → 0/1/0", "0 → 1"],
+    ]
+    found = next(row[3] for row in shown["All figures"] if row[0] == "Successes with findings")
+    assert (found.text, listed(service, found.search)) == ("1", 1)
 
 
 def test_a_quiet_week_and_an_empty_one_say_so(service):
