@@ -1,6 +1,7 @@
 """``steptrace import``"""
 
 import io
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -44,8 +45,11 @@ def import_files(
     from steptrace_collector.files.reader import read_source
     from steptrace_collector.files.sources import find_sources
     from steptrace_collector.files.tally import Tally
+    from steptrace_collector.privacy.records import Protection
 
-    zone = _zone(timezone or load_settings(database(db)).timezone)
+    settings = load_settings(database(db))
+    zone = _zone(timezone or settings.timezone)
+    redact = Protection(settings).text
     notation = Notation(day_first=day_first, decimal_comma=decimal_comma, timezone=zone)
     _check_encoding(encoding)
     sources = find_sources(paths)
@@ -56,6 +60,7 @@ def import_files(
             for chunk in read_source(source, notation=notation, encoding=encoding):
                 if chunk.records:
                     service.add_records(chunk.records)
+                chunk.problems = [replace(p, cause=redact(p.cause)) for p in chunk.problems]
                 for problem in tally.add(source.name, chunk):
                     if not as_json:
                         bar.console.print(plain(problem, "red"), soft_wrap=True)

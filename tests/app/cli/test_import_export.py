@@ -93,3 +93,9 @@ def test_the_commands_go_through_a_running_server(server):
     done = run("export", "-q", "piped-in", "--db", server.db)
     assert done.stderr == "Exported 1 record.\n"
     assert json.loads(done.stdout)["body"]["goal"] == "退款"
+
+
+def test_a_problem_does_not_quote_a_secret(tmp_path):
+    line = '{"task_id": "t", "seq": "postgres://bob:hunter2secret@db/orders"}'
+    result = run("import", "-", "--db", tmp_path / "a.duckdb", input=line)
+    assert "postgres://bob:[REDACTED:password]@db" in result.stderr
