@@ -49,6 +49,8 @@ def run(request: Request, db: str | None, url: str | None) -> int:
     once = not isinstance(subject, Selection) and request.repeat == 1 and not request.sweep
     with ExitStack() as stack:
         service = None if isinstance(subject, Path) else stack.enter_context(open_service(db, url))
+        if service and request.agent:
+            service.add_steps([])  # A token that cannot store the run is refused before it starts.
         settings = None if service else load_settings()
         workers = stack.enter_context(Workers(warm=not once))
         replayer = Replayer(request.agent or "", workers, request.timeout_s, service, settings)

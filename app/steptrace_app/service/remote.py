@@ -248,5 +248,4 @@ def _bodies(items: Iterable[Any]) -> Iterator[tuple[int, bytes]]:
             start, parts, size = start + len(parts), [], 0
         parts.append(part)
         size += len(part)
-    if parts:
-        yield start, b"[" + b",".join(parts) + b"]"
+    yield start, b"[" + b",".join(parts) + b"]"

@@ -154,3 +154,12 @@ def test_names_and_origins(bound_to, allowed, has_tokens, host, origin, is_taken
 def test_another_address_needs_tokens_or_a_flag(tmp_path):
     result = run("serve", "--host", "0.0.0.0", "--port", 0, "--grpc-port", 0, cwd=tmp_path)
     assert (result.returncode, "--open" in result.stderr) == (2, True)
+
+
+def test_a_replay_with_a_read_token_is_refused_before_the_agent_is_imported(locked, tmp_path):
+    locked.service.add_steps([{"task_id": "r", "kind": "task", "input": "hi", "origin": "eval"}])
+    (tmp_path / "mine.py").write_text("open('imported', 'w').close()\ndef run(text): ...")
+    env = {"STEPTRACE_TOKEN": "see-1", "STEPTRACE_URL": locked.url}
+    result = run("replay", "r", "--agent", "mine:run", cwd=tmp_path, env=env)
+    assert (result.returncode, "scope" in result.stderr) == (2, True)
+    assert not (tmp_path / "imported").exists()
