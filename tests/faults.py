@@ -27,9 +27,12 @@ class Load:
         self._numbers = itertools.count()
 
     def request(self, number):
-        text = random.Random(f"{self._seed} {number}").randbytes(self._payload_bytes // 2).hex()
+        rng, size = random.Random(f"{self._seed} {number}"), self._payload_bytes // 2
         call = {"task_id": f"load-{number}", "tool_name": "t", "input_tokens": 3}
-        return [{**call, "seq": n, "tool_result": text} for n in range(EVENTS_PER_REQUEST)]
+        return [
+            {**call, "seq": n, "tool_result": rng.randbytes(size).hex()}
+            for n in range(EVENTS_PER_REQUEST)
+        ]
 
     def send(self, http, number=None):
         number = next(self._numbers) if number is None else number

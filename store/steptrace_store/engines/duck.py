@@ -40,6 +40,7 @@ class _Reader(threading.local):
     root: duckdb.DuckDBPyConnection | None = None
     cursor: duckdb.DuckDBPyConnection
     limit_ms = 0
+    in_snapshot = False
 
 
 class DuckDB:
@@ -55,6 +56,16 @@ class DuckDB:
     def query(self, statement: sa.SelectBase, *, patient: bool = False) -> list[dict[str, Any]]:
         sql, parameters = to_sql(statement)
         limit_ms = 0 if patient else max(round(self._limits.query_timeout_s * 1000), 1)
+        root = self._root
+        try:
+            return self._read(sql, parameters, limit_ms)
+        except UnavailableError:
+            # A writer's failure can close the database under a reader.
+            if self._reader.in_snapshot or not (self._is_broken or root is not self._root):
+                raise
+            return self._read(sql, parameters, limit_ms)
+
+    def _read(self, sql: str, parameters: list[Any], limit_ms: int) -> list[dict[str, Any]]:
         with self._failures("read"):
             self._limit_time(limit_ms)
             return from_arrow(self._cursor().sql(sql, params=parameters).to_arrow_table())
@@ -63,9 +74,11 @@ class DuckDB:
     def snapshot(self) -> Iterator[None]:
         with self._failures("read"):
             cursor = self._cursor().begin()
+        self._reader.in_snapshot = True
         try:
             yield
         finally:
+            self._reader.in_snapshot = False
             with suppress(duckdb.Error):
                 cursor.rollback()
 
@@ -112,9 +125,11 @@ class DuckDB:
             self._root.close()
 
     def _cursor(self) -> duckdb.DuckDBPyConnection:
+        reader = self._reader
+        if reader.in_snapshot:  # A new cursor would see later data.
+            return reader.cursor
         self._mend()
-        reader, root = self._reader, self._root
-        if reader.root is not root:
+        if reader.root is not (root := self._root):
             reader.root, reader.cursor, reader.limit_ms = root, root.cursor(), 0
         return reader.cursor
 
