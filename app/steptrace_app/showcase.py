@@ -4,20 +4,22 @@ import os
 import shlex
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from urllib.parse import quote
 
 from rich.progress import Progress
 
+from steptrace_analysis.errors import SteptraceError
 from steptrace_analysis.service import Selection
 from steptrace_analysis.settings import Settings
 from steptrace_app import server
 from steptrace_app.access.keyring import SCOPES
-from steptrace_app.demo import traffic
+from steptrace_app.demo.traffic import BROKEN_TASK_ID
 from steptrace_app.service.remote import RemoteService
 from steptrace_app.terminal.console import console, say
 
@@ -28,12 +30,12 @@ def run_demo(port: int, tasks: int) -> None:
     failures: list[Exception] = []
     for scope in SCOPES:  # The user's own server's tokens would lock the demo.
         os.environ.pop(f"STEPTRACE_{scope.upper()}_TOKEN", None)
-    with tempfile.TemporaryDirectory(prefix="steptrace-demo-") as folder:
+    with tempfile.TemporaryDirectory(prefix="steptrace-demo-") as folder, ExitStack() as children:
         db = str(Path(folder, "demo.duckdb"))
 
         def fill(url: str) -> None:
             try:
-                _fill(url, tasks)
+                _fill(url, tasks, children)
             except Exception as error:
                 failures.append(error)
                 os.kill(os.getpid(), signal.SIGTERM)
@@ -51,22 +53,31 @@ def run_demo(port: int, tasks: int) -> None:
         raise failures[0]
 
 
-def _fill(url: str, tasks: int) -> None:
-    with Progress(
-        console=console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ) as bar:
-        row = bar.add_task("Running the agent", total=tasks)
-        broken = traffic.generate(
-            url,
-            tasks=tasks,
-            progress=lambda done, total: bar.update(row, completed=done, total=total),
-        )
-        with closing(RemoteService(url)) as service:
-            stored = service.stats(Selection())["tasks"]
-    command = f"{shlex.quote(_command())} replay {broken} --url {url} --agent {_AGENTS['fixed']}"
+def _fill(url: str, tasks: int, children: ExitStack) -> None:
+    """The agent runs in a process of its own, so that it and the collector each have a core."""
+    agent = subprocess.Popen(
+        [sys.executable, "-m", "steptrace_app.demo", url, str(tasks)],
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # Ctrl-C stops the server, which then stops this.
+    )
+    children.callback(agent.kill)
+    hidden = not sys.stderr.isatty()
+    with agent, Progress(console=console(stderr=True), transient=True, disable=hidden) as bar:
+        row = bar.add_task("Running the agent", total=100)
+        for percent in agent.stdout or ():
+            bar.update(row, completed=int(percent))
+    if agent.returncode > 0:
+        raise SteptraceError("the demo's agent failed; its error is above")
+    if agent.returncode:
+        return
+    with closing(RemoteService(url)) as service:
+        stored = service.stats(Selection())["tasks"]
+    command = (
+        f"{shlex.quote(_command())} replay {BROKEN_TASK_ID} --url {url} --agent {_AGENTS['fixed']}"
+    )
     say(f"{stored:,} tasks over four weeks.\n")
     say(f"  Dashboard        {url}")
-    say(f"  The broken task  {url}/task?id={quote(broken)}")
+    say(f"  The broken task  {url}/task?id={quote(BROKEN_TASK_ID)}")
     say(f"  Try the fix      {command}")
     say("\nPress Ctrl-C to stop.")
 

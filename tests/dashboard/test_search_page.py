@@ -31,7 +31,7 @@ def test_results_page_and_sort_and_the_address_holds_the_view(page, site):
     page.goto(f"{site.url}/tasks?q=project:paging")
     expect(listed(page).first).to_have_text("paged-59")
 
-    page.get_by_role("link", name="Cost").click()
+    page.locator(".tasks").get_by_role("link", name="Cost").click()
     expect(listed(page).first).to_have_text("paged-00")
     page.get_by_role("link", name="Next page").first.click()
     expect(listed(page)).to_have_text([f"paged-{n}" for n in range(50, 60)])

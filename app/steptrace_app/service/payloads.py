@@ -33,8 +33,13 @@ class Payloads:
         return next((t for t in self._assemble(None) if t["task_id"] == self._task_id), None)
 
     def fill(self, outline: Sequence[Step]) -> list[Step]:
-        """Add payloads to outline steps. Of a large task, only their own records are read."""
-        keys = None if self.is_small else {key for s in outline for key in s.get("sources", ())}
+        """Add payloads to outline steps, reading only the records that they were made from.
+
+        A small task with spans is read whole, since a span inherits context from those above it.
+        """
+        keys: set[str] | None = {key for step in outline for key in step.get("sources", ())}
+        if self.is_small and any(arrival.is_trace for arrival in self._arrived):
+            keys = None
         # Without the span that declares it, a trace's steps come back under the trace id.
         tasks = sorted(self._assemble(keys), key=lambda task: task["task_id"] == self._task_id)
         whole = {identity_in_trace(step): step for task in tasks for step in task["steps"]}

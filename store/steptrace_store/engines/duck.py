@@ -56,14 +56,14 @@ class DuckDB:
     def query(self, statement: sa.SelectBase, *, patient: bool = False) -> list[dict[str, Any]]:
         sql, parameters = to_sql(statement)
         limit_ms = 0 if patient else max(round(self._limits.query_timeout_s * 1000), 1)
-        root = self._root
-        try:
-            return self._read(sql, parameters, limit_ms)
-        except UnavailableError:
-            # A writer's failure can close the database under a reader.
-            if self._reader.in_snapshot or not (self._is_broken or root is not self._root):
-                raise
-            return self._read(sql, parameters, limit_ms)
+        for _ in range(0 if self._reader.in_snapshot else 2):
+            root = self._root
+            try:
+                return self._read(sql, parameters, limit_ms)
+            except UnavailableError:  # A writer's failure can close the database under a reader.
+                if not self._is_broken and root is self._root:
+                    raise
+        return self._read(sql, parameters, limit_ms)
 
     def _read(self, sql: str, parameters: list[Any], limit_ms: int) -> list[dict[str, Any]]:
         with self._failures("read"):

@@ -1,0 +1,13 @@
+"""Send ``TASKS`` simulated tasks to ``URL``, printing a line for each percent done."""
+
+import sys
+
+from steptrace_app.demo.traffic import generate
+
+
+def _report(done: int, total: int) -> None:
+    if done * 100 // total > (done - 1) * 100 // total:
+        print(done * 100 // total, flush=True)
+
+
+generate(sys.argv[1], tasks=int(sys.argv[2]), progress=_report)
