@@ -59,3 +59,8 @@ def count_calls(steps: list[Step]) -> Counters:
 def _total(counts: list[int | None]) -> int | None:
     known = [count for count in counts if count is not None]
     return sum(known) if known else None
+
+
+def ratio(part: float, whole: int) -> float | None:
+    """A rate or a mean of nothing is unknown, not zero."""
+    return part / whole if whole else None

@@ -3,23 +3,16 @@
 import re
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from steptrace.event import Step
 from steptrace_analysis.merge import ended_at, is_timed, order_times
-from steptrace_analysis.task import Outcome, Score
+from steptrace_analysis.task import Outcome, Score, Terminal
 
 SILENCE = timedelta(minutes=30)
 """A task without a terminal stops being ``running`` this long after its last event."""
 
-TERMINALS: tuple[Outcome, ...] = (
-    "completed",
-    "failed",
-    "budget_exhausted",
-    "awaiting_approval",
-    "escalated",
-    "unknown",
-)
+TERMINALS: tuple[Terminal, ...] = get_args(Terminal)
 
 _GOOD_END = r"(complet|succe|finish|resolv|solv|achiev|answer|done|ok|pass)"
 # `completed_without_errors` names a bad ending only to rule it out.
@@ -72,9 +65,9 @@ def ending(steps: list[Step]) -> Ending:
     """The last terminal, by when its step ended: a task's own step starts first."""
     openers = [step for step in steps if _is_left_open(step)]
     terminals = [step for step in steps if "terminal" in step]
-    declared_in = {step.get("trace_id") for step in terminals if not _is_inferred(step)}
+    declared_in = {step.get("trace_id") for step in terminals if not has_inferred_terminal(step)}
     terminals = [
-        s for s in terminals if not _is_inferred(s) or s.get("trace_id") not in declared_in
+        s for s in terminals if not has_inferred_terminal(s) or s.get("trace_id") not in declared_in
     ]
     if not terminals:
         return Ending("running", False, None, bool(openers) or _has_orphans(steps))
@@ -89,7 +82,7 @@ def ending(steps: list[Step]) -> Ending:
     )
     return Ending(
         outcome=nearest_outcome(last["terminal"]),
-        inferred=_is_inferred(last),
+        inferred=has_inferred_terminal(last),
         reason=last.get("terminal_reason"),
         incomplete=any(is_timed(step) and step["started_at"] > end(last) for step in openers),
     )
@@ -119,7 +112,7 @@ def _truth(value: bool | float | str) -> bool | None:
     return _VERDICT_WORDS.get(value.strip().lower()) if isinstance(value, str) else value >= 0.5
 
 
-def _is_inferred(step: Step) -> bool:
+def has_inferred_terminal(step: Step) -> bool:
     return "terminal" in step.get("derived", ())
 
 

@@ -9,7 +9,13 @@ from steptrace_analysis.calls import count_calls, is_counted, is_model_call, is_
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.merge import ended_at, is_timed
-from steptrace_analysis.outcomes import Ending, default_success, ending, verdict
+from steptrace_analysis.outcomes import (
+    Ending,
+    default_success,
+    ending,
+    has_inferred_terminal,
+    verdict,
+)
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Score, TaskSummary
 
@@ -80,7 +86,7 @@ def task_output(steps: list[Step]) -> Any:
 def _own_steps(steps: list[Step]) -> list[Step]:
     """The steps that stand for the whole task, the SDK's before the root of its host's trace."""
     own = [step for step in steps if step["kind"] == "task"]
-    return sorted(own, key=lambda step: "terminal" in step.get("derived", ()))
+    return sorted(own, key=has_inferred_terminal)
 
 
 def model_name(step: Step) -> str | None:

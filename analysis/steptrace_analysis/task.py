@@ -6,17 +6,10 @@ from typing_extensions import TypedDict
 
 from steptrace.event import Step
 
-Outcome = Literal[
-    "completed",
-    "failed",
-    "budget_exhausted",
-    "awaiting_approval",
-    "escalated",
-    "unknown",
-    "running",
-    "abandoned",
-    "unreported",
+Terminal = Literal[
+    "completed", "failed", "budget_exhausted", "awaiting_approval", "escalated", "unknown"
 ]
+Outcome = Literal[Terminal, "running", "abandoned", "unreported"]
 
 
 class Counters(TypedDict):

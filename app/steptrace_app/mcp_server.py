@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from threading import Lock
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -15,6 +15,7 @@ from steptrace_analysis.compare import compare_tasks
 from steptrace_analysis.errors import SteptraceError
 from steptrace_analysis.formats import count, money, one_line
 from steptrace_analysis.jsontext import as_text
+from steptrace_analysis.periods import Period
 from steptrace_analysis.service import GroupBy, Selection, Service, Sort, Stats
 from steptrace_analysis.task import TaskSummary
 from steptrace_app.terminal.diff_view import diff_view
@@ -23,7 +24,6 @@ from steptrace_app.terminal.task_view import one_step_view, task_view
 _MAX_ANSWER_CHARS = 24_000
 _MAX_ROWS = 40
 _MAX_GROUPS = 40
-_PERIODS = ("hour", "day", "week", "month")
 _GROUP_FIGURES = (
     *("key", "tasks", "succeeded", "rated", "success_rate", "mean_steps"),
     *("tool_failure_rate", "cost_usd", "unpriced_calls"),
@@ -125,7 +125,7 @@ def _task_line(task: TaskSummary) -> str:
 def _brief_stats(stats: Stats, group_by: GroupBy | None) -> dict[str, Any]:
     brief: dict[str, Any] = dict(stats)
     if groups := stats.get("groups"):
-        if group_by in _PERIODS:
+        if group_by in get_args(Period):
             kept = groups[-_MAX_GROUPS:]
         else:
             kept = sorted(groups, key=lambda group: -group["tasks"])[:_MAX_GROUPS]

@@ -5,6 +5,7 @@ from typing import Any, cast, get_args
 
 import sqlalchemy as sa
 
+from steptrace_analysis.calls import ratio
 from steptrace_analysis.periods import period_key
 from steptrace_analysis.search import Search
 from steptrace_analysis.service import GroupBy, Period, Stats, ToolFigures, ToolPeriod
@@ -100,14 +101,10 @@ def _with_rates(row: dict[str, Any]) -> dict[str, Any]:
         **costs,
         # The last digits of a parallel sum depend on the order of the rows.
         "cost_usd": None if row["cost_usd"] is None else round(row["cost_usd"], 9),
-        "success_rate": _ratio(row["succeeded"], row["rated"]),
-        "mean_steps": _ratio(row["steps"], row["tasks"]),
-        "tool_failure_rate": _ratio(row["tool_failures"], row["tool_calls"]),
+        "success_rate": ratio(row["succeeded"], row["rated"]),
+        "mean_steps": ratio(row["steps"], row["tasks"]),
+        "tool_failure_rate": ratio(row["tool_failures"], row["tool_calls"]),
     }
-
-
-def _ratio(part: float, whole: int) -> float | None:
-    return part / whole if whole else None
 
 
 def _group_key(group_by: GroupBy, search: Search) -> Column:
@@ -137,7 +134,7 @@ def _tool_figures(
         tool_name=name,
         calls=sum(row["calls"] for row in rows),
         failures=sum(row["failures"] for row in rows),
-        mean_latency_ms=_ratio(latency_ms, sum(row["timed"] for row in rows)),
+        mean_latency_ms=ratio(latency_ms, sum(row["timed"] for row in rows)),
         trend=[
             ToolPeriod(
                 key=period_key(row["first"], bucket, timezone),

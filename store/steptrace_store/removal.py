@@ -147,6 +147,6 @@ def _keys(engine: Engine, ids: Collection[str]) -> set[str]:
 
 
 def _pending_again(arrived: list[sources.Arrival]) -> Change:
-    newest = {arrival.stream: arrival.batch for arrival in sorted(arrived, key=lambda a: a.batch)}
+    newest = sources.newest_by_stream(arrived)
     marks = [sources.Batch(batch, 1, 0)._asdict() for batch in set(newest.values())]
     return Append(pending, to_arrow(pending, marks))

@@ -108,6 +108,10 @@ def related_arrivals(engine: Engine, ids: Iterable[str]) -> list[Arrival]:
     return list(found)
 
 
+def newest_by_stream(arrived: Iterable[Arrival]) -> dict[str, int]:
+    return {arrival.stream: arrival.batch for arrival in sorted(arrived, key=lambda a: a.batch)}
+
+
 def read_records(
     engine: Engine, arrived: Sequence[Arrival], keys: Collection[str] | None = None
 ) -> list[Record]:

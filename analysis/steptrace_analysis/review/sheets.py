@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from steptrace_analysis.calls import ratio
 from steptrace_analysis.formats import count, money, number, percent
 from steptrace_analysis.review.metrics import METRICS, metric
 from steptrace_analysis.review.shapes import (
@@ -167,7 +168,7 @@ def _failures(review: Review) -> Sheet:
 
 def _tools(review: Review) -> Sheet:
     def failure_rate(usage: Usage) -> float | None:
-        return _ratio(usage["tool_failures"], usage["tool_calls"])
+        return ratio(usage["tool_failures"], usage["tool_calls"])
 
     columns = {
         "Calls": lambda usage: number(usage["tool_calls"]),
@@ -178,16 +179,14 @@ def _tools(review: Review) -> Sheet:
 
 def _agents(review: Review) -> Sheet:
     def unsuccessful(usage: Usage) -> float | None:
-        return _ratio(usage["rated"] - usage["succeeded"], usage["rated"])
+        return ratio(usage["rated"] - usage["succeeded"], usage["rated"])
 
     columns: dict[str, Callable[[Usage], str]] = {
         "Tasks": lambda usage: number(usage["tasks"]),
-        "Success rate": lambda usage: _percent(_ratio(usage["succeeded"], usage["rated"])),
+        "Success rate": lambda usage: _percent(ratio(usage["succeeded"], usage["rated"])),
         **_SUCCESSES,
         "Own steps": lambda usage: number(usage["steps"]),
-        "Tool failures": lambda usage: _percent(
-            _ratio(usage["tool_failures"], usage["tool_calls"])
-        ),
+        "Tool failures": lambda usage: _percent(ratio(usage["tool_failures"], usage["tool_calls"])),
     }
     return _parts(
         "Agent", review["agents"], columns, "Failed tasks", unsuccessful, review["bucket"]
@@ -241,7 +240,7 @@ def _paths(review: Review) -> Sheet:
 
 def _counts(kind: str, counts: Sequence[Count], review: Review) -> Sheet:
     def share(tasks: int, side: Side) -> str:
-        return f"{tasks:,} ({_percent(_ratio(tasks, side['tasks']))})"
+        return f"{tasks:,} ({_percent(ratio(tasks, side['tasks']))})"
 
     rows: list[list[SheetCell]] = [
         [
@@ -266,10 +265,6 @@ def _pass_rate(side: Side, k: int) -> str:
 
 def _cost(side: Side) -> str:
     return spend(side["cost_usd"], side["unpriced_calls"])
-
-
-def _ratio(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
 
 
 def _percent(rate: float | None) -> str:

@@ -8,11 +8,10 @@ from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.periods import parse_moment
 from steptrace_analysis.service import Deleted, Deletion
 from steptrace_analysis.settings import Settings
-from steptrace_collector.linking import linked_groups
 from steptrace_collector.pipeline import expiry
-from steptrace_collector.pipeline.deriving import assemble_safely
+from steptrace_collector.pipeline.deriving import whole_tasks
 from steptrace_collector.pipeline.pipeline import Pipeline
-from steptrace_store import removal, sources
+from steptrace_store import removal
 from steptrace_store.engine import Engine
 
 audit = logging.getLogger("steptrace.audit")
@@ -87,16 +86,8 @@ class Lifecycle:
 
     def _expire_payloads(self, ids: set[str]) -> None:
         with self._pipeline.editing() as appender:
-            records = sources.read_records(
-                self._engine, sources.related_arrivals(self._engine, ids)
-            )
-            kept = [
-                record
-                for group in linked_groups(records)
-                for task in assemble_safely(group, self._settings)[0]
-                if task["task_id"] in ids
-                for record in expiry.without_payloads(task)
-            ]
+            tasks = whole_tasks(self._engine, ids, self._settings)
+            kept = [record for task in tasks for record in expiry.without_payloads(task)]
             appender.write(kept, first=removal.removal(self._engine, ids))
 
 

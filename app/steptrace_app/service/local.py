@@ -45,9 +45,8 @@ from steptrace_collector.admission import Admission
 from steptrace_collector.events.decode import decode_scores, decode_steps
 from steptrace_collector.events.notation import Notation
 from steptrace_collector.intake import IntakeLog
-from steptrace_collector.linking import linked_groups
 from steptrace_collector.pipeline import rebuilding
-from steptrace_collector.pipeline.deriving import assemble_safely
+from steptrace_collector.pipeline.deriving import whole_tasks
 from steptrace_collector.pipeline.pipeline import Pipeline
 from steptrace_collector.privacy.records import Protection
 from steptrace_store import alerts, derived, exporting, figures, listing, outlines, sources
@@ -121,11 +120,8 @@ class LocalService:
     def iter_tasks(self, selection: Selection) -> Iterator[Task]:
         search = self._search(selection)
         for ids in exporting.selected_ids(self._engine, search):
-            arrived = sources.related_arrivals(self._engine, ids)
-            for group in linked_groups(sources.read_records(self._engine, arrived)):
-                tasks, _ = assemble_safely(group, self.settings)
-                chosen = (task for task in tasks if task["task_id"] in ids)
-                yield from (as_of(task, search.now, self.settings) for task in chosen)
+            for task in whole_tasks(self._engine, ids, self.settings):
+                yield as_of(task, search.now, self.settings)
 
     def get_outline(self, task_id: str) -> Task:
         return _found(outlines.read_outline(self._engine, self._resolve(task_id), _now()), task_id)

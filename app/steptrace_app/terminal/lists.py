@@ -1,9 +1,12 @@
 """Task lists and figures, for people."""
 
+from typing import get_args
+
 from rich import box
 from rich.table import Table
 
 from steptrace_analysis import formats
+from steptrace_analysis.periods import Period
 from steptrace_analysis.service import Figures, Stats
 from steptrace_analysis.task import TaskSummary
 from steptrace_app.terminal.console import OUTCOME_STYLES, console, plain, say
@@ -86,7 +89,7 @@ def _headlines(stats: Figures) -> list[tuple[str, str, str]]:
 
 
 def _groups(stats: Stats, group_by: str) -> Table:
-    is_period = group_by in ("hour", "day", "week", "month")
+    is_period = group_by in get_args(Period)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     table.add_column(
         f"{group_by} ({stats['timezone']})" if is_period else group_by, overflow="fold"

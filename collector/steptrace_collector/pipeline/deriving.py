@@ -1,7 +1,7 @@
 """Bring the tasks of some batches up to date, setting aside what cannot be read."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from steptrace_analysis.errors import UnavailableError
 from steptrace_analysis.formats import one_line
@@ -25,7 +25,7 @@ def derive(
 ) -> int:
     """Write the tasks together with ``also``, and return how many records that took."""
     arrived = sources.related_arrivals(engine, sources.streams_in(engine, batches))
-    newest = {arrival.stream: arrival.batch for arrival in sorted(arrived, key=lambda a: a.batch)}
+    newest = sources.newest_by_stream(arrived)
     records = sources.read_records(engine, arrived)
     groups = []
     for group in linked_groups(records):
@@ -42,6 +42,13 @@ def derive(
         changes = derived.replacements(engine, storable, settings)
     engine.write([*changes, *also])
     return len(records)
+
+
+def whole_tasks(engine: Engine, ids: set[str], settings: Settings) -> Iterator[Task]:
+    """These tasks, assembled afresh from their source records."""
+    records = sources.read_records(engine, sources.related_arrivals(engine, ids))
+    for group in linked_groups(records):
+        yield from (task for task in assemble_safely(group, settings)[0] if task["task_id"] in ids)
 
 
 def assemble_safely(
