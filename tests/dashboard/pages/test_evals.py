@@ -5,7 +5,7 @@ from steptrace_replay.cases.files import load_suite
 from steptrace_replay.cases.runner import Options, Runner
 from steptrace_replay.cases.sending import Outbox
 from tests.dashboard.browsing import address, expect_task, search
-from tests.dashboard.test_overview_page import card
+from tests.dashboard.pages.test_overview import card
 from tests.support import FIXTURES
 
 MARKUP = "**$1** <img src=//example.invalid/x> $2"

@@ -13,7 +13,7 @@ from steptrace_app.report.render import render
 from steptrace_collector.files.reader import read_source
 from steptrace_collector.files.sources import find_sources
 from steptrace_collector.otlp.decode import decode_protobuf
-from tests.app.review.traffic import add, listed, tasks
+from tests.app.traffic import add, listed, tasks
 from tests.servers import run
 from tests.support import shared
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.settings import Settings
-from tests.app.review.traffic import add, listed, tasks
+from tests.app.traffic import add, listed, tasks
 from tests.servers import serving
 
 NOW = datetime(2026, 11, 20, 8, tzinfo=UTC)

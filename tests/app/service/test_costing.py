@@ -12,7 +12,7 @@ from steptrace_analysis.cost.spreadsheet import spend_csv
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.service import Selection
 from steptrace_analysis.settings import Settings
-from tests.app.review.traffic import add, listed, tasks
+from tests.app.traffic import add, listed, tasks
 
 AT = "2026-11-05T09:00:00Z"
 MILLION = {"kind": "model", "input_tokens": 1_000_000, "output_tokens": 0}

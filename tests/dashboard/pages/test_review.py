@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from steptrace_analysis.service import Selection
-from tests.app.review.traffic import add, tasks
+from tests.app.traffic import add, tasks
 from tests.dashboard.browsing import listed
 
 Q = "project:reviewed"
