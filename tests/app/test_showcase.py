@@ -5,7 +5,7 @@ import subprocess
 
 import httpx2
 
-from tests.servers import COMMAND, environment, run
+from tests.commands import COMMAND, environment, run
 
 
 def test_the_demo_says_what_it_is_and_its_suggested_replay_works(tmp_path):

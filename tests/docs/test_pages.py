@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from scripts import reference
-from tests.servers import environment, run
+from tests.commands import environment, run
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from steptrace_analysis.service import Selection
 from steptrace_app.demo import traffic
-from tests.servers import environment, serving
+from tests.commands import environment
+from tests.servers import serving
 from tests.support import ROOT
 
 

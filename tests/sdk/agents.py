@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.servers import environment
+from tests.commands import environment
 
 
 def start_agent(code, cwd=None, **variables):

@@ -9,9 +9,10 @@ import pytest
 
 from steptrace.spool import Spool
 from steptrace_analysis.service import Selection
+from tests.commands import run
 from tests.sdk.agents import ended, finish, run_agent, spooling, start_agent
 from tests.sdk.endpoint import listening
-from tests.servers import free_port, run, serving
+from tests.servers import free_port, serving
 from tests.support import FIXTURES
 
 TASK = "with steptrace.task('T'): pass\n"

@@ -10,7 +10,8 @@ from websockets.sync.client import connect
 from steptrace_analysis.operations import Tokens
 from steptrace_app.access import keyring
 from steptrace_app.access.hosts import HostPolicy
-from tests.servers import free_port, run, serving
+from tests.commands import run
+from tests.servers import free_port, serving
 
 EVENT = {"task_id": "t", "goal": "a customer's words"}
 

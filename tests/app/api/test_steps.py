@@ -5,7 +5,8 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.servers import run, serving
+from tests.commands import run
+from tests.servers import serving
 
 
 def strict(response):

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from steptrace_app.service.connect import connect
-from tests.servers import run, serving
+from tests.commands import run
+from tests.servers import serving
 
 SHOUT = "[red]x[/red] \x1b]0;title\x07 订单"
 

@@ -8,7 +8,7 @@ from steptrace_app.service.connect import connect
 from steptrace_collector.files.destinations import format_of, open_destination
 from steptrace_collector.files.writer import write_records, write_steps
 from tests.collector.files.reading import read_clean
-from tests.servers import run
+from tests.commands import run
 from tests.support import FIXTURES
 
 STEPS = FIXTURES / "steps"

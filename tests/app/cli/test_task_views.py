@@ -12,7 +12,7 @@ from steptrace_app.terminal.diff_view import diff_view
 from steptrace_app.terminal.task_view import one_step_view, task_view
 from steptrace_store.opening import open_engine
 from tests.analysis.made_steps import call, model, numbered
-from tests.servers import run
+from tests.commands import run
 from tests.support import FIXTURES
 
 AUDIT = "task_202611030007"

@@ -14,7 +14,7 @@ from steptrace_app.service.local import LocalService
 from steptrace_replay import check_replayable
 from steptrace_store.opening import open_engine
 from tests.collector.otlp import corpus
-from tests.servers import run
+from tests.commands import run
 from tests.spans import AGENT, CHAT, records, span, span_id, trace_id
 
 OLD = "2020-01-01T00:00:00Z"

@@ -14,7 +14,7 @@ from steptrace_collector.files.reader import read_source
 from steptrace_collector.files.sources import find_sources
 from steptrace_collector.otlp.decode import decode_protobuf
 from tests.app.traffic import add, listed, tasks
-from tests.servers import run
+from tests.commands import run
 from tests.support import shared
 
 WEEK = Selection(since="2026-11-09", until="2026-11-16")

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from tests.servers import environment
+from tests.commands import environment
 
 CASE = "input: x\nmock_tools: {look: 1}\nexpected: {must_call: %s}\n"
 AGENT = "import steptrace\nlook = steptrace.tool(name='look')(print)\ndef run(x): look()\n"

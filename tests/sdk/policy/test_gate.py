@@ -10,7 +10,7 @@ import pytest
 
 import steptrace
 from steptrace.policy import Approval, ApprovalRequired, PolicyDenied, admission, ledger
-from tests.servers import environment
+from tests.commands import environment
 
 ONCE = "version: v7\ntool_policy: {pay: {max_calls_per_task: 1}}"
 ASK = "tool_policy: {pay: {max_calls_per_task: 1, require_human_approval_when: amount >= 500}}"
