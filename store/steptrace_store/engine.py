@@ -1,6 +1,6 @@
 """What the store needs from a database engine. Everything else is written once, above this."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,27 @@ class Remove:
 
 
 @dataclass(frozen=True)
+class Put:
+    """Rows that take the place of those with the same key. For small tables with one key column."""
+
+    table: sa.Table
+    rows: pa.Table
+    once: str | None = None
+    """Of the writers that give the same text, only the first has any effect."""
+
+
+@dataclass(frozen=True)
+class Replace:
+    """All derived rows of these ids, in a shared engine. For each id the highest turn counts."""
+
+    ids: Collection[str]
+    turn: int
+    rows: Mapping[sa.Table, pa.Table]
+    erase: bool = False
+    """Delete the rows of earlier turns now, instead of leaving them to a merge."""
+
+
+@dataclass(frozen=True)
 class Create:
     table: sa.Table
 
@@ -32,7 +53,7 @@ class Drop:
     table: sa.Table
 
 
-Change = Append | Remove | Create | Drop
+Change = Append | Remove | Put | Replace | Create | Drop
 
 
 class Engine(Protocol):
@@ -40,6 +61,9 @@ class Engine(Protocol):
 
     name: str
     """Where the data is, for people. It holds no credentials."""
+
+    is_shared: bool
+    """Other processes may be writing. Such an engine has neither transactions nor snapshots."""
 
     def query(self, statement: sa.SelectBase, *, patient: bool = False) -> list[dict[str, Any]]:
         """The rows of a query, with times as text. Unless ``patient``, it has a time limit."""
@@ -49,6 +73,12 @@ class Engine(Protocol):
 
     def write(self, changes: Sequence[Change]) -> None:
         """Make the changes in order. On return they are on disk."""
+
+    def next_turn(self) -> int:
+        """For a ``Replace``: take it after choosing the batches, and before reading any record.
+
+        A writer with the same turn or a higher one then reads all that was stored before this call.
+        """
 
     def backup(self, path: Path) -> None:
         """Write a consistent copy to a new file, while reads and writes go on."""

@@ -1,9 +1,11 @@
 """Named facts about the database itself."""
 
+import uuid
+
 import sqlalchemy as sa
 
 from steptrace_store.arrow import to_arrow
-from steptrace_store.engine import Append, Change, Engine, Remove
+from steptrace_store.engine import Change, Engine, Put
 from steptrace_store.tables import meta
 
 DERIVED_LAYOUT = "derived_layout"
@@ -16,9 +18,15 @@ REBUILD_BELOW = "rebuild_below"
 
 def get(engine: Engine, name: str) -> str | None:
     rows = engine.query(sa.select(meta.c.value).where(meta.c.name == name), patient=True)
-    return str(rows[0]["value"]) if rows else None
+    return str(rows[0]["value"]) or None if rows else None
 
 
 def put(name: str, value: str | None) -> list[Change]:
-    rows = [] if value is None else [{"name": name, "value": value}]
-    return [Remove(meta, meta.c.name == name), Append(meta, to_arrow(meta, rows))]
+    return [Put(meta, to_arrow(meta, [{"name": name, "value": value or ""}]))]
+
+
+def claim(engine: Engine, job: str, occasion: str) -> bool:
+    """True for only one of the processes that ask to do this job on this occasion."""
+    me = uuid.uuid4().hex
+    engine.write([Put(meta, to_arrow(meta, [{"name": job, "value": me}]), f"{job} {occasion}")])
+    return get(engine, job) == me

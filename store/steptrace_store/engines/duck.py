@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from steptrace_analysis.errors import BadInputError, LockedError, UnavailableError
 from steptrace_analysis.operations import ServerSettings
 from steptrace_store.arrow import from_arrow
-from steptrace_store.engine import Append, Change, Create, Drop, Remove
+from steptrace_store.engine import Append, Change, Create, Drop, Put, Remove
 from steptrace_store.engines.duck_sql import create_table, to_sql
 from steptrace_store.tables import DERIVED_TABLES, SOURCE_TABLES
 
@@ -44,6 +44,8 @@ class _Reader(threading.local):
 
 
 class DuckDB:
+    is_shared = False
+
     def __init__(self, path: Path, limits: ServerSettings, *, read_only: bool = False) -> None:
         self.name = str(path)
         self._path = path.absolute()
@@ -93,6 +95,9 @@ class DuckDB:
             if any(isinstance(change, Create | Drop) for change in changes):
                 # DuckDB has failed to replay schema changes from its log after a crash.
                 writer.execute("CHECKPOINT")
+
+    def next_turn(self) -> int:
+        return 0
 
     def backup(self, path: Path) -> None:
         """A part at a time: ``COPY FROM DATABASE`` runs out of memory on large payloads."""
@@ -180,6 +185,10 @@ def _apply(writer: duckdb.DuckDBPyConnection, change: Change) -> None:
             writer.from_arrow(rows).insert_into(table.name)
         case Remove(table, where):
             writer.execute(*to_sql(sa.delete(table).where(where)))
+        case Put(table, rows):
+            (key,) = table.primary_key
+            _apply(writer, Remove(table, key.in_(rows[key.name].to_pylist())))
+            _apply(writer, Append(table, rows))
         case Create(table):
             writer.execute(create_table(table))
         case Drop(table):
