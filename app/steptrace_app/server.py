@@ -5,8 +5,8 @@ import os
 import secrets
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 
 import uvicorn
@@ -16,14 +16,14 @@ from steptrace_analysis.settings import Settings
 from steptrace_app.access.guard import Guard
 from steptrace_app.access.hosts import HostPolicy
 from steptrace_app.access.keyring import Keyring
-from steptrace_app.api.app import create_api, routes_of
-from steptrace_app.api.otlp_grpc import start_grpc
+from steptrace_app.api.app import create_api
 from steptrace_app.periodic import repeating
 from steptrace_app.service.address import Address, published
 from steptrace_app.service.connect import server_of
 from steptrace_app.service.local import LocalService
 from steptrace_app.service.remote import is_loopback
-from steptrace_dashboard.app import create_app
+from steptrace_app.site import create_site
+from steptrace_app.startup import keep_pandas_out
 from steptrace_dashboard.host import Host
 from steptrace_store.opening import open_engine
 
@@ -60,6 +60,7 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
             "STEPTRACE_ADMIN_TOKEN and STEPTRACE_INGEST_TOKEN, or pass --open if that is meant"
         )
     hosts = HostPolicy(options.host, settings.server.allowed_hosts, has_tokens=keyring.is_locked)
+    keep_pandas_out()
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(options.host, options.port))
         url = f"http://{_host_port(_reachable(options.host), listener.getsockname()[1])}"
@@ -73,16 +74,16 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
         stack.enter_context(service.alert_watcher(url).running())
         address = Address(url, own_token, instance=secrets.token_hex(8))
 
-        @asynccontextmanager
-        async def lifespan(_: object) -> AsyncIterator[None]:
+        @contextmanager
+        def serving() -> Iterator[None]:
             with published(options.db, address):
                 on_ready(url)
                 yield
 
-        app = create_app(
+        app = create_site(
+            create_api(service, address.instance),
             Host(service, settings, options.agents, url, options.simulated),
-            routes=routes_of(create_api(service, address.instance)),
-            lifespan=lifespan,
+            serving,
         )
         config = uvicorn.Config(
             Guard(app, keyring, hosts, service.intake),
@@ -125,6 +126,8 @@ def _listen(host: str, port: int) -> socket.socket:
 def _grpc(service: LocalService, keyring: Keyring, options: ServerOptions) -> Iterator[None]:
     server = None
     if options.grpc_port:
+        from steptrace_app.api.otlp_grpc import start_grpc
+
         address = _host_port(options.host, options.grpc_port)
         try:
             server = start_grpc(service, keyring, address)

@@ -4,8 +4,7 @@ import logging
 
 import streamlit as st
 
-SCOPES_HEADER = "x-steptrace-scopes"
-"""The server's guard sets it on every request, over whatever the browser sent."""
+from steptrace_dashboard.host import SCOPES_HEADER
 
 NEEDS_ADMIN = "This runs code on the server, so it needs an admin token: open /logout and sign in."
 

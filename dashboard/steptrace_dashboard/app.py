@@ -1,12 +1,6 @@
-"""The ASGI application: the dashboard's pages beside the routes that it is given."""
-
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager
-from typing import Any
+"""The dashboard as an ASGI application."""
 
 import streamlit as st
-from starlette.middleware import Middleware
-from starlette.routing import BaseRoute
 from streamlit.web.bootstrap import load_config_options
 
 from steptrace_dashboard.host import Host
@@ -29,19 +23,12 @@ _OPTIONS = {
 }
 
 
-def create_app(
-    host: Host,
-    *,
-    routes: Sequence[BaseRoute] = (),
-    middleware: Sequence[Middleware] = (),
-    lifespan: Callable[[st.App], AbstractAsyncContextManager[dict[str, Any] | None]] | None = None,
-) -> st.App:
+def create_app(host: Host) -> st.App:
     """Build the application. Streamlit's options are global, so a process has only one."""
 
     def entry() -> None:
         run_page(host)
 
-    all_routes = [assets_route(), *page_routes(host), *routes]
-    app = st.App(entry, routes=all_routes, middleware=middleware, lifespan=lifespan)
+    app = st.App(entry, routes=[assets_route(), *page_routes(host)])
     load_config_options(_OPTIONS | streamlit_theme())
     return app

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from steptrace_analysis.service import Service
 from steptrace_analysis.settings import Settings
 
+SCOPES_HEADER = "x-steptrace-scopes"
+"""The server's guard sets it on every request, over whatever the browser sent."""
+
 
 @dataclass(frozen=True)
 class Host:

@@ -4,7 +4,6 @@ import functools
 import os
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +43,6 @@ def follow_threads() -> None:
     if os.environ.get("STEPTRACE_FOLLOW_THREADS") == "0":
         return
     start = threading.Thread.start
-    submit: Any = ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def start_in_scope(thread: threading.Thread) -> None:
@@ -52,13 +50,19 @@ def follow_threads() -> None:
             setattr(thread, _STARTED_IN, scope)
         start(thread)
 
+    threading.Thread.start = start_in_scope  # type: ignore[method-assign,assignment]
+    try:
+        from concurrent.futures import ThreadPoolExecutor
+    except RuntimeError:  # The interpreter is shutting down, and no pool takes jobs any more.
+        return
+    submit: Any = ThreadPoolExecutor.submit
+
     @functools.wraps(submit)
     def submit_in_scope(pool: ThreadPoolExecutor, job: Any, /, *args: Any, **kwargs: Any) -> Any:
         if type(pool).__name__ == "InterpreterPoolExecutor":  # It pickles its jobs.
             return submit(pool, job, *args, **kwargs)
         return submit(pool, functools.partial(_run_in, current(), job), *args, **kwargs)
 
-    threading.Thread.start = start_in_scope  # type: ignore[method-assign,assignment]
     ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign,assignment]
 
 

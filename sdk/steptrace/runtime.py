@@ -3,7 +3,6 @@
 There is one runtime for the whole process, so that a replay holds on every thread.
 """
 
-import atexit
 import os
 import time
 from collections.abc import Iterator
@@ -104,7 +103,7 @@ class _ChildOfReplay(Runtime):
 
 
 active: Runtime = _ChildOfReplay() if os.environ.get(IN_REPLAY) else Runtime()
-atexit.register(active.delivery.close)
+close_at_exit = active.delivery.close
 
 
 @contextmanager

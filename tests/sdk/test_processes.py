@@ -181,6 +181,7 @@ def test_a_worker_that_ends_with_os_exit(endpoint, variables, folder, collector)
 
 def test_a_process_that_dies_in_a_side_effect_has_announced_it(endpoint):
     code = """
+import steptrace.delivery
 steptrace.delivery._INTERVAL_S = 600
 @steptrace.tool(side_effect=True)
 def pay(): input()
@@ -215,7 +216,7 @@ assert all(os.wait()[1] == 0 for _ in range(10))
 @needs_fork
 def test_multiprocessing_workers_and_late_exit_handlers_need_no_flush(endpoint, variables):
     code = """
-import atexit, multiprocessing
+import multiprocessing, steptrace.runtime
 def work(name):
     with steptrace.task(name): pass
 worker = multiprocessing.get_context("fork").Process(target=work, args=["worker"])
@@ -283,3 +284,16 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def test_an_exit_handler_may_be_the_first_to_use_the_sdk(endpoint, variables):
+    code = """
+import atexit, sys, threading
+assert "steptrace.runtime" not in sys.modules
+@atexit.register
+def last():
+    with steptrace.task("T"): pass
+"""
+    run_agent(code, **variables)
+    run_agent(DRAIN, **variables)  # From Python 3.12, no thread can start that late.
+    assert ended(endpoint.events) == ["T"]

@@ -5,7 +5,6 @@ from importlib import metadata
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.routing import BaseRoute, Route
 
 from steptrace_analysis.errors import SteptraceError
 from steptrace_app.api.blank_parameters import WithoutBlankParameters
@@ -59,9 +58,3 @@ def create_api(service: LocalService, instance: str) -> FastAPI:
         return Json({"error": message}, error.status_code, error.headers)
 
     return api
-
-
-def routes_of(api: FastAPI) -> list[BaseRoute]:
-    """The paths that go to the API. All others are the dashboard's."""
-    own = [Route(path, api) for path in ("/v1/{rest:path}", "/healthz", "/metrics")]
-    return [*own, Route("/", api, methods=["POST"])]

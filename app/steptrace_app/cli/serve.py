@@ -7,6 +7,7 @@ import typer
 
 from steptrace_analysis.errors import BadInputError
 from steptrace_app.cli.options import Db, database
+from steptrace_app.startup import loading
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="For HTTP; 0 takes any free port.")]
@@ -32,9 +33,10 @@ def serve(
     """Run the collector, the API and the dashboard."""
     agents = dict(map(_named_agent, agent or ()))
 
-    from steptrace_app import server
-    from steptrace_app.config import load_settings
-    from steptrace_app.terminal.console import say
+    with loading():
+        from steptrace_app import server
+        from steptrace_app.config import load_settings
+        from steptrace_app.terminal.console import say
 
     options = server.ServerOptions(database(db), host, port, grpc_port, agents, open=open_to_all)
     server.serve(

@@ -4,7 +4,6 @@ import contextvars
 import inspect
 import sys
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +39,8 @@ def ask(approve: Approver, request: ApprovalRequest) -> Approval | None:
 
     async def wait() -> Any:
         return await decision
+
+    from concurrent.futures import ThreadPoolExecutor
 
     # This thread may be running an event loop, which it cannot re-enter.
     with ThreadPoolExecutor(1) as pool:
