@@ -1,0 +1,1 @@
+"""Measurements of speed, size and accuracy. `docs/performance.md` lists them."""

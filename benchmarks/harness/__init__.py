@@ -1,0 +1,1 @@
+"""What the benchmarks share: load, the systems under it, and the results."""
