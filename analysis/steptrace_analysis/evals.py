@@ -1,8 +1,9 @@
 """Stored results of cases, arranged case by case and version against version."""
 
+import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from steptrace_analysis.task import TaskSummary
@@ -51,3 +52,12 @@ def arrange(newest_first: Iterable[TaskSummary]) -> dict[str, dict[str, Cell]]:
         if not cell.trials or _run_of(task) == _run_of(cell.trials[0]):
             cell.trials.append(task)
     return versions
+
+
+def pass_chance(cases: Mapping[tuple[int, int], int], k: int) -> float:
+    """pass^k by tau-bench's unbiased estimate, from the number of cases by (trials, successes)."""
+    passed = math.fsum(
+        count * math.comb(successes, k) / math.comb(trials, k)
+        for (trials, successes), count in cases.items()
+    )
+    return passed / sum(cases.values())

@@ -43,6 +43,11 @@ def count(n: int, noun: str, plural: str | None = None) -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
+def words(name: str) -> str:
+    """``retry_storm`` as ``retry storm``."""
+    return name.replace("_", " ")
+
+
 def local_time(iso: str, timezone: str) -> str:
     return datetime.fromisoformat(iso).astimezone(ZoneInfo(timezone)).strftime("%Y-%m-%d %H:%M:%S")
 

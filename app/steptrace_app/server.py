@@ -16,12 +16,12 @@ from steptrace_analysis.settings import Settings
 from steptrace_app.access.guard import Guard
 from steptrace_app.access.hosts import HostPolicy
 from steptrace_app.access.keyring import Keyring
+from steptrace_app.access.loopback import is_loopback
 from steptrace_app.api.app import create_api
 from steptrace_app.periodic import repeating
 from steptrace_app.service.address import Address, published
 from steptrace_app.service.connect import server_of
 from steptrace_app.service.local import LocalService
-from steptrace_app.service.remote import is_loopback
 from steptrace_app.site import create_site
 from steptrace_app.startup import keep_pandas_out
 from steptrace_dashboard.host import Host

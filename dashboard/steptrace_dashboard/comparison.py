@@ -4,10 +4,10 @@ from itertools import groupby
 
 from steptrace.event import Step
 from steptrace_analysis.compare import Headline, Row, Side, compare_tasks
-from steptrace_analysis.formats import count, duration, money, one_line
+from steptrace_analysis.formats import count, duration, money, one_line, words
 from steptrace_analysis.task import Task
 from steptrace_dashboard.links import task_link
-from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice, words
+from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice
 from steptrace_dashboard.task.outline import preview
 from steptrace_dashboard.task_table import cost_text, outcome_badges, task_tone
 from steptrace_dashboard.values import changes_block

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from steptrace_analysis.formats import UNKNOWN, count, money, number, percent
+from steptrace_analysis.formats import UNKNOWN, count, money, number, percent, words
 from steptrace_analysis.service import Figures, Group
 from steptrace_dashboard.filters import Filters
 from steptrace_dashboard.links import term
-from steptrace_dashboard.nodes import Child, Node, badge, card, el, muted, table, words
+from steptrace_dashboard.nodes import Child, Node, badge, card, el, muted, table
 from steptrace_dashboard.task_table import cost_text
 from steptrace_dashboard.theme import OUTCOME_TONES, Tone
 

@@ -73,8 +73,3 @@ def table(columns: Sequence[Child], rows: Iterable[Sequence[Child]], *, text: in
 
     body = el("tbody", [line("td", row) for row in rows])
     return el("div.table", el("table", el("thead", line("th", columns)), body))
-
-
-def words(name: str) -> str:
-    """``retry_storm`` as ``retry storm``."""
-    return name.replace("_", " ")

@@ -79,6 +79,8 @@ class CaseItem(pytest.Item):
             [result] = self._plugin.runner.run([self._case])
         except FileError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
+        for warning in result["warnings"]:
+            self.warn(pytest.PytestWarning(warning))
         if result["status"] != "passed":
             pytest.fail(explain(result), pytrace=False)
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from steptrace.event import Step
@@ -61,18 +62,20 @@ def replay_stored(
         return replayer.replay(service.get_task(task_id), plan or {})[0]
 
 
-def replay_task(
-    task: Task,
-    agent: Agent,
-    *,
-    plan: Plan | None = None,
-    timeout_s: float | None = None,
-    settings: "Settings | None" = None,
+def replay_file(
+    path: str | Path, agent: Agent, *, plan: Plan | None = None, timeout_s: float | None = None
 ) -> ReplayResult:
-    """Replay a task as ``steptrace show --json`` prints it. Needs no server, stores nothing."""
+    """Replay a task that ``steptrace replay --save`` wrote. Needs no server, stores nothing."""
+    from steptrace_replay.portable import load_recording  # It brings the price list; see below.
+
+    return replay_task(load_recording(path), agent, plan=plan, timeout_s=timeout_s)
+
+
+def replay_task(
+    task: Task, agent: Agent, *, plan: Plan | None = None, timeout_s: float | None = None
+) -> ReplayResult:
     with Workers(import_path_of(agent), warm=False) as workers:
-        replayer = Replayer(agent_spec(agent), workers, timeout_s, settings=settings)
-        return replayer.replay(task, plan or {})[0]
+        return Replayer(agent_spec(agent), workers, timeout_s).replay(task, plan or {})[0]
 
 
 def agent_spec(agent: Agent) -> str:

@@ -74,6 +74,8 @@ class Job(TypedDict):
     plan: Plan
     source: NotRequired[SourceSpec]
     """Answers in place of ``steps``. It names code, so it must never come from a recording."""
+    watch: NotRequired[list[str]]
+    """Texts to look for in outputs that are about to be redacted."""
 
 
 def new_job(

@@ -12,6 +12,10 @@ class Run:
     events: list[Step] = field(default_factory=list)
     pairs: dict[str, str] = field(default_factory=dict)
     """For each answered call's step id, that of the recorded step that answered it."""
+    held: dict[str, list[str]] = field(default_factory=dict)
+    """By step id, the watched texts that an output held before it was redacted."""
+    tools: list[str] = field(default_factory=list)
+    """The names of the agent's ``@tool`` functions, called or not."""
     remarks: list[Divergence] = field(default_factory=list)
     """The differences that were seen as they happened, and did not stop the run."""
     miss: Divergence | None = None
@@ -38,6 +42,8 @@ class Run:
             self.events.append(value)
         elif kind == "pair":
             self.pairs[value[0]] = value[1]
+        elif kind == "held":
+            self.held[value[0]] = value[1]
         elif kind == "remark":
             self.remarks.append(value)
         elif kind == "note":

@@ -13,6 +13,7 @@ from opentelemetry.context import Context
 
 from steptrace import ambient, notes, options
 from steptrace.calls import Call
+from steptrace.decorators import tool_names
 from steptrace.encoding import encode
 from steptrace.event import TOKEN_FIELDS, Step, has_failed
 from steptrace.failures import error_fields
@@ -28,6 +29,7 @@ from steptrace_replay.prompts import value_in
 from steptrace_replay.raising import rebuild_error
 from steptrace_replay.rebuilding import hints_of, rebuild
 from steptrace_replay.recording import Recording
+from steptrace_replay.responses import contains, said_in
 from steptrace_replay.result import Divergence
 from steptrace_replay.steps import entries, is_inferred, note, result_of
 from steptrace_replay.whatif import MISS_CODE, WhatIf
@@ -77,7 +79,11 @@ class Session(Runtime):
             self._opened.add(event["step_id"])
         if self.fallback and event.get("parent_id") == self.fallback.identity["step_id"]:
             del event["parent_id"]
-        self.report("event", json.loads(encode(event)))  # Redacted and cut as in production.
+        sent = json.loads(encode(event))  # Redacted and cut as in production.
+        if (watched := self.job.get("watch")) and holds_marker(sent.get("output")):
+            said = said_in(event)
+            self.report("held", [event["step_id"], [t for t in watched if contains(said, t)]])
+        self.report("event", sent)
 
     def flush(self, timeout_s: float) -> bool:
         """What waits in the spool is production's, and the guard would refuse to send it."""
@@ -207,6 +213,7 @@ class Session(Runtime):
             whole.send()
         # As the original's error was, to which it is compared.
         self.report("raised", options.current().privacy.redactor.value(raised))
+        self.report("tools", sorted(tool_names))
         self.report("ended", True)
 
     def _input(self, entry: Step | None, agent: Callable[[Any], Any]) -> Any:

@@ -11,6 +11,9 @@ from steptrace.runtime import Shape
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+tool_names: set[str] = set()
+"""Of every ``@tool`` in the process, so that a case can tell a misspelt one."""
+
 
 @overload
 def tool(function: F, /) -> F: ...
@@ -87,6 +90,8 @@ def _decorate(
         frozenset([ignore] if isinstance(ignore, str) else ignore),
         {field: value for field, value in fields.items() if value is not None},
     )
+    if hook == "tool":
+        tool_names.add(target.name)
     return functools.wraps(function)(_wrapper(target))
 
 

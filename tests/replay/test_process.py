@@ -8,11 +8,12 @@ import pytest
 
 import steptrace
 from steptrace.route import Route
-from steptrace_replay import replay_task
-from steptrace_replay.api import Replayer
+from steptrace_replay import SteptraceError, replay_file
+from steptrace_replay.api import Replayer, replay_task
 from steptrace_replay.process import Workers
 from tests.replay.support import record
 from tests.servers import free_port
+from tests.support import FIXTURES
 
 AGENT = """
 import os, subprocess, sys, threading, time, _thread
@@ -164,3 +165,10 @@ def test_an_agent_that_cannot_be_loaded(task, agent, said):
     result = replay_task(task, agent)
     assert (result["verdict"], result["replay_task_id"]) == ("error", None)
     assert said in result["summary"]
+
+
+def test_a_saved_task_replays_from_python():
+    saved = FIXTURES / "formats" / "recording-1.json"
+    assert replay_file(saved, "steptrace_app.demo.agent:fixed")["verdict"] == "identical"
+    with pytest.raises(SteptraceError, match="could not read"):
+        replay_file("absent.json", "shop:handle")

@@ -13,7 +13,8 @@ import steptrace
 from steptrace_analysis.errors import NotFoundError
 from steptrace_analysis.service import Selection
 from steptrace_app.demo import agent as demo
-from steptrace_replay import replay, replay_stored
+from steptrace_replay import replay
+from steptrace_replay.api import replay_stored
 from tests.commands import environment
 from tests.replay import stored_agent
 from tests.replay.support import replay_here

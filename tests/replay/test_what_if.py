@@ -6,8 +6,8 @@ import pytest
 
 import steptrace
 from steptrace_analysis.errors import BadInputError
-from steptrace_replay import check_replayable
 from steptrace_replay.options import parse_aimed_fault, parse_replacement
+from steptrace_replay.readiness import check_replayable
 from tests.replay.support import record, replay_here
 
 ran = []

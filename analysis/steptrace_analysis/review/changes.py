@@ -1,8 +1,8 @@
 """Which moves are real."""
 
-import math
 from collections.abc import Mapping
 
+from steptrace_analysis.evals import pass_chance
 from steptrace_analysis.review.cube import Pair
 from steptrace_analysis.review.shapes import Course, PassRate
 from steptrace_analysis.review.tally import Tally, critical_z, difference, holm
@@ -44,14 +44,10 @@ def course(before: int, after: int, totals: tuple[int, int], comparisons: int) -
 
 
 def pass_rates(cases: Mapping[tuple[int, int], int]) -> list[PassRate]:
-    """pass^k, the chance that k trials of a case all succeed, from cases by (trials, successes)."""
+    """pass^k for each k, over the cases that have k trials."""
     most = max((trials for trials, _ in cases), default=0)
     rates = []
     for k in range(1, min(most, _LARGEST_K) + 1) if most > 1 else ():
         able = {key: count for key, count in cases.items() if key[0] >= k}
-        passed = math.fsum(
-            count * math.comb(successes, k) / math.comb(trials, k)
-            for (trials, successes), count in able.items()
-        )
-        rates.append(PassRate(k=k, value=passed / sum(able.values()), cases=sum(able.values())))
+        rates.append(PassRate(k=k, value=pass_chance(able, k), cases=sum(able.values())))
     return rates

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from steptrace_analysis.calls import ratio
-from steptrace_analysis.formats import count, money, number, percent
+from steptrace_analysis.formats import count, money, number, percent, words
 from steptrace_analysis.review.metrics import METRICS, metric
 from steptrace_analysis.review.shapes import (
     Change,
@@ -150,10 +150,10 @@ def _failures(review: Review) -> Sheet:
     rows: list[list[SheetCell]] = [
         [
             Entry(each["course"], tone=_COURSE_TONES[each["course"]]) if each["course"] else "",
-            Entry(_words(each["outcome"]), each["search"]),
+            Entry(words(each["outcome"]), each["search"]),
             each["tool"] or "",
             each["error_code"] or "",
-            _words(each["finding"] or ""),
+            words(each["finding"] or ""),
             number(each["before"]),
             number(each["after"]),
         ]
@@ -244,7 +244,7 @@ def _counts(kind: str, counts: Sequence[Count], review: Review) -> Sheet:
 
     rows: list[list[SheetCell]] = [
         [
-            Entry(_words(each["name"]), each["search"]),
+            Entry(words(each["name"]), each["search"]),
             share(each["before"], review["before"]),
             share(each["after"], review["after"]),
         ]
@@ -270,7 +270,3 @@ def _cost(side: Side) -> str:
 def _percent(rate: float | None) -> str:
     """A rate of nothing is absent, not unknown."""
     return "–" if rate is None else percent(rate)
-
-
-def _words(name: str) -> str:
-    return name.replace("_", " ")

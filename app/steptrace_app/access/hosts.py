@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from steptrace_app.service.remote import is_loopback
+from steptrace_app.access.loopback import is_loopback
 
 
 class HostPolicy:

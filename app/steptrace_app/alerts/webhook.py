@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.jsontext import dumps
-from steptrace_app.service.remote import is_loopback
+from steptrace_app.access.loopback import is_loopback
 
 _TIMEOUT_S = 10
 

@@ -11,8 +11,9 @@ from steptrace_app.api.blank_parameters import WithoutBlankParameters
 from steptrace_app.api.bodies import Json, headers_of, status_of
 from steptrace_app.api.health import health_routes
 from steptrace_app.api.ingest import ingest_routes
+from steptrace_app.api.internal import internal_routes
 from steptrace_app.api.otlp_http import otlp_routes
-from steptrace_app.api.reading import figure_routes, task_routes
+from steptrace_app.api.reading import reading_routes
 from steptrace_app.api.reports import report_routes
 from steptrace_app.api.upkeep import upkeep_routes
 from steptrace_app.service.local import LocalService
@@ -31,8 +32,8 @@ def create_api(service: LocalService, instance: str) -> FastAPI:
     for router in (
         ingest_routes(service),
         otlp_routes(service),
-        task_routes(service),
-        figure_routes(service),
+        reading_routes(service),
+        internal_routes(service),
         upkeep_routes(service),
         report_routes(service),
         health_routes(service, instance),

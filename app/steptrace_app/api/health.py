@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, gener
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from steptrace_analysis.service import Service, Status
+from steptrace_analysis.service import Service
 from steptrace_app.api.bodies import Json
 
 
@@ -21,10 +21,6 @@ def health_routes(service: Service, instance: str) -> APIRouter:
     @router.get("/healthz", summary="Check that the server is ready")
     async def health() -> Response:
         return Json({"status": "ok", "instance": instance})
-
-    @router.get("/v1/status", response_model=Status, summary="Get what was received and refused")
-    def status() -> Response:
-        return Json(service.status())
 
     @router.get("/metrics", summary="Get the status as Prometheus text")
     def metrics() -> Response:

@@ -7,19 +7,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import StreamingResponse
 
-from steptrace.event import Step
 from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.service import (
     STEPS_PER_PAGE,
     GroupBy,
-    Period,
     Selection,
     Service,
-    Similar,
     Sort,
     Stats,
     TaskPage,
-    ToolFigures,
 )
 from steptrace_analysis.task import Task
 from steptrace_app.api.bodies import Json
@@ -31,7 +27,7 @@ Offset = Annotated[int, Query(ge=0, description="The first step, from `next_offs
 StepLimit = Annotated[int, Query(ge=0, description="How many steps; 0 for all.")]
 
 
-def task_routes(service: Service) -> APIRouter:
+def reading_routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/v1")
 
     @router.get("/tasks", response_model=TaskPage, summary="Search for tasks")
@@ -55,46 +51,18 @@ def task_routes(service: Service) -> APIRouter:
     ) -> Response:
         return get_task(task_id, offset, limit)
 
-    @router.get("/task/outline", response_model=Task, summary="Get a task without payloads")
-    def get_outline(task_id: TaskId) -> Response:
-        return Json(service.get_outline(task_id))
-
-    @router.get("/task/step", response_model=Step, summary="Get one whole step")
-    def get_step(task_id: TaskId, step: str) -> Response:
-        return Json(service.get_step(task_id, step))
-
-    @router.get("/task/similar", response_model=Similar, summary="Find similar tasks")
-    def find_similar(task_id: TaskId) -> Response:
-        return Json(service.find_similar(task_id))
-
     @router.get("/records", summary="Export source records, as JSON Lines")
     def export(selection: Selected) -> Response:
-        return _json_lines(map(record_to_json, service.export(selection)))
-
-    @router.get("/whole-tasks", summary="Get the selected tasks with all steps, as JSON Lines")
-    def iter_tasks(selection: Selected) -> Response:
-        return _json_lines(service.iter_tasks(selection))
-
-    return router
-
-
-def figure_routes(service: Service) -> APIRouter:
-    router = APIRouter(prefix="/v1")
+        return json_lines(map(record_to_json, service.export(selection)))
 
     @router.get("/stats", response_model=Stats, summary="Get totals and rates")
     def stats(selection: Selected, group_by: GroupBy | None = None) -> Response:
         return Json(service.stats(selection, group_by=group_by))
 
-    @router.get(
-        "/tools", response_model=dict[str, list[ToolFigures]], summary="Get figures by tool"
-    )
-    def tool_stats(selection: Selected, bucket: Period = "day") -> Response:
-        return Json({"tools": service.tool_stats(selection, bucket=bucket)})
-
     return router
 
 
-def _json_lines(items: Iterator[Any]) -> Response:
+def json_lines(items: Iterator[Any]) -> Response:
     chunks = iter(lambda: b"".join(dumps(item) + b"\n" for item in islice(items, 100)), b"")
     first = next(chunks, b"")  # A failure here can still have its own status.
     return StreamingResponse(chain([first], chunks), media_type="application/x-ndjson")

@@ -7,9 +7,8 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from steptrace_analysis.alerts.shapes import Alert
 from steptrace_analysis.cost.shapes import Cost, SpendRow
 from steptrace_analysis.cost.spreadsheet import spend_csv
-from steptrace_analysis.review.shapes import Changes, Contrast, Review
+from steptrace_analysis.review.shapes import Contrast, Review
 from steptrace_analysis.service import Service
-from steptrace_analysis.task import TaskSummary
 from steptrace_app.api.bodies import Json
 from steptrace_app.api.reading import Selected
 from steptrace_app.report.render import Format, render
@@ -26,10 +25,6 @@ def report_routes(service: Service) -> APIRouter:
     def review(selection: Selected, contrast: Contrasted) -> Response:
         return Json(service.review(selection, contrast))
 
-    @router.get("/changes", response_model=Changes, summary="Get a review without its tables")
-    def changes(selection: Selected, contrast: Contrasted) -> Response:
-        return Json(service.changes(selection, contrast))
-
     @router.get("/report", summary="Download a review with its bill, as HTML or Markdown")
     def report(
         request: Request, selection: Selected, contrast: Contrasted, format: Format = "html"
@@ -37,12 +32,6 @@ def report_routes(service: Service) -> APIRouter:
         text = render(service, selection, contrast, format, str(request.base_url))
         media_type = "text/html" if format == "html" else "text/markdown"
         return _download(text.encode(errors="replace"), media_type, f"steptrace-review.{format}")
-
-    @router.get(
-        "/sample", response_model=dict[str, list[TaskSummary]], summary="Draw tasks to judge"
-    )
-    def sample(selection: Selected, limit: Limit = 20) -> Response:
-        return Json({"tasks": service.sample(selection, limit=limit)})
 
     @router.get("/cost", response_model=Cost, summary="Get spend, waste and the month's budget")
     def cost(selection: Selected, price_as: PriceAs = None) -> Response:

@@ -1,4 +1,4 @@
-"""The routes that need ``admin``: rebuild, delete and back up."""
+"""The routes that need ``admin``: delete and back up."""
 
 import logging
 import shutil
@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
-from steptrace_analysis.service import Deleted, Deletion, Service, Status
+from steptrace_analysis.service import Deleted, Deletion, Service
 from steptrace_app.api.bodies import Json
 
 audit = logging.getLogger("steptrace.audit")
@@ -17,11 +17,6 @@ audit = logging.getLogger("steptrace.audit")
 
 def upkeep_routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/v1")
-
-    @router.post("/rebuild", response_model=Status, summary="Derive all tasks again")
-    def rebuild() -> Response:
-        service.rebuild()
-        return Json(service.status())
 
     @router.post("/delete", response_model=Deleted, summary="Delete tasks and their replays")
     def delete(deletion: Deletion, request: Request) -> Response:

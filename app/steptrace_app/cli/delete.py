@@ -12,10 +12,7 @@ def delete(
     task_ids: Annotated[list[str] | None, typer.Argument(help="Task ids or trace ids.")] = None,
     user: Annotated[str | None, typer.Option(help="The tasks with exactly this user id.")] = None,
     before: Annotated[
-        str | None,
-        typer.Option(
-            "--before", "--older-than", metavar="TIME", help="Started before: 90d, a date."
-        ),
+        str | None, typer.Option(metavar="TIME", help="Started before: 90d, a date.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: AsJson = False,

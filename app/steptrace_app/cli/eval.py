@@ -17,7 +17,7 @@ def evaluate(
         typer.Option(metavar="MODULE:FUNCTION", help="Found from here; gets each case's input."),
     ],
     repeat: Annotated[
-        int, typer.Option("--repeat", "--trials", min=1, max=1000, help="Trials of each case.")
+        int, typer.Option("--repeat", min=1, max=1000, help="Trials of each case.")
     ] = 1,
     model: Annotated[
         Literal["recorded", "live"], typer.Option(help="live ignores the cases' model turns.")

@@ -14,12 +14,13 @@ from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, open_service
 from steptrace_app.config import load_settings
 from steptrace_app.terminal import replay_tables, replay_view
 from steptrace_app.terminal.console import print_json, say
-from steptrace_replay import Plan, ReplayResult, check_replayable
+from steptrace_replay import Plan, ReplayResult
 from steptrace_replay.api import Replayer
 from steptrace_replay.batch import DEFAULT_JOBS, Replayed, replay_all
 from steptrace_replay.cohort import summarise_cohort
 from steptrace_replay.portable import load_recording, save_recording
 from steptrace_replay.process import Workers
+from steptrace_replay.readiness import check_replayable
 from steptrace_replay.sweep import summarise_sweep, sweep_plans
 from steptrace_replay.trials import summarise_trials
 

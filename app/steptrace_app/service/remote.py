@@ -1,6 +1,5 @@
 """The service of a running server, over its HTTP API."""
 
-import ipaddress
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,6 +39,7 @@ from steptrace_analysis.service import (
     ToolFigures,
 )
 from steptrace_analysis.task import Task, TaskSummary
+from steptrace_app.access.loopback import is_loopback
 from steptrace_app.service.files import new_private_file
 from steptrace_collector.files.archive import record_from_json, record_to_json
 
@@ -106,31 +106,33 @@ class RemoteService:
         return cast("Task", self._get("/v1/task", id=task_id, offset=offset, limit=limit or 0))
 
     def iter_tasks(self, selection: Selection) -> Iterator[Task]:
-        return self._lines("/v1/whole-tasks", selection)
+        return self._lines("/v1/internal/whole-tasks", selection)
 
     def get_outline(self, task_id: str) -> Task:
-        return cast("Task", self._get("/v1/task/outline", id=task_id))
+        return cast("Task", self._get("/v1/internal/outline", id=task_id))
 
     def get_step(self, task_id: str, step_id: str) -> Step:
-        return cast("Step", self._get("/v1/task/step", id=task_id, step=step_id))
+        return cast("Step", self._get("/v1/internal/step", id=task_id, step=step_id))
 
     def find_similar(self, task_id: str) -> Similar:
-        return cast("Similar", self._get("/v1/task/similar", id=task_id))
+        return cast("Similar", self._get("/v1/internal/similar", id=task_id))
 
     def stats(self, selection: Selection, *, group_by: GroupBy | None = None) -> Stats:
         return cast("Stats", self._get("/v1/stats", **asdict(selection), group_by=group_by))
 
     def tool_stats(self, selection: Selection, *, bucket: Period = "day") -> list[ToolFigures]:
-        return list(self._get("/v1/tools", **asdict(selection), bucket=bucket)["tools"])
+        return list(self._get("/v1/internal/tools", **asdict(selection), bucket=bucket)["tools"])
 
     def review(self, selection: Selection, contrast: Contrast) -> Review:
         return cast("Review", self._get("/v1/review", **asdict(selection), **asdict(contrast)))
 
     def changes(self, selection: Selection, contrast: Contrast) -> Changes:
-        return cast("Changes", self._get("/v1/changes", **asdict(selection), **asdict(contrast)))
+        return cast(
+            "Changes", self._get("/v1/internal/changes", **asdict(selection), **asdict(contrast))
+        )
 
     def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
-        return list(self._get("/v1/sample", **asdict(selection), limit=limit)["tasks"])
+        return list(self._get("/v1/internal/sample", **asdict(selection), limit=limit)["tasks"])
 
     def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
         return cast("Cost", self._get("/v1/cost", **asdict(selection), price_as=price_as))
@@ -162,11 +164,11 @@ class RemoteService:
             os.fsync(file.fileno())
 
     def rebuild(self) -> None:
-        with self._request("POST", "/v1/rebuild", timeout=None) as response:
+        with self._request("POST", "/v1/internal/rebuild", timeout=None) as response:
             self._json(response)
 
     def status(self) -> Status:
-        return cast("Status", self._get("/v1/status"))
+        return cast("Status", self._get("/v1/internal/status"))
 
     def _get(self, path: str, **params: Any) -> Any:
         with self._request("GET", path, params=_given(params)) as response:
@@ -224,13 +226,6 @@ class RemoteService:
         if response.is_success or "rejected" in body:
             return body
         raise _ERRORS.get(response.status_code, SteptraceError)(body["error"])
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _given(params: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,8 @@ def print_case(case: CaseResult) -> None:
     trials = len(case["trials"])
     share = f"  {case['passed_trials']} of {trials} trials" if trials > 1 else ""
     say(f"{mark} {case['case_id']}{share}", style)
+    for warning in case["warnings"]:
+        say(f"  warning: {warning}", "yellow")
     if case["status"] != "passed":
         say(indent(explain(case), "  ") + "\n")
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from steptrace.event import COUNTED_KINDS, Step, has_failed
-from steptrace_analysis.formats import duration, local_time, money, number
+from steptrace_analysis.formats import duration, local_time, money, number, words
 from steptrace_analysis.jsondiff import diff_values
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_dashboard.links import search_link
-from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, words
+from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted
 from steptrace_dashboard.theme import Tone
 from steptrace_dashboard.values import changes_block, conversation, value_block
 

@@ -6,13 +6,12 @@ from typing import Any
 
 from steptrace.event import COUNTED_KINDS, Step, has_failed
 from steptrace.times import from_iso
-from steptrace_analysis.formats import duration, money, number, one_line
+from steptrace_analysis.formats import duration, money, number, one_line, words
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.labels import step_label
 from steptrace_analysis.messages import normalise_messages
 from steptrace_analysis.task import Task
 from steptrace_analysis.tree import is_plumbing, step_numbers, tree_order
-from steptrace_dashboard.nodes import words
 
 Row = dict[str, Any]
 

@@ -48,7 +48,10 @@ def must_not_call(node: Node) -> Iterator[Expectation]:
             made = [call for call in calls_of(task) if pattern.matches(call, in_doubt=True)]
             return f"called {_text(made[0])}" if made else None
 
-        yield Expectation.at(node, f"never calls {pattern}", test, holds_throughout=True)
+        wanted = f"never calls {pattern}"
+        yield Expectation(
+            node.key, node.line, wanted, test, holds_throughout=True, limits_tool=pattern.tool
+        )
 
 
 def must_not_call_more_than(node: Node) -> Iterator[Expectation]:
@@ -60,7 +63,9 @@ def must_not_call_more_than(node: Node) -> Iterator[Expectation]:
             return f"called it {count(made, 'time')}" if made > limit else None
 
         wanted = f"calls {tool} at most {count(limit, 'time')}"
-        yield Expectation(node.key, given.line, wanted, test, holds_throughout=True)
+        yield Expectation(
+            node.key, given.line, wanted, test, holds_throughout=True, limits_tool=tool
+        )
 
 
 def call_sequence(node: Node) -> Iterator[Expectation]:

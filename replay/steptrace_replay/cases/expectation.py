@@ -18,6 +18,10 @@ class Expectation:
     test: Test
     holds_throughout: bool = False
     """Once broken it stays broken, so it can be judged on a run that was stopped."""
+    looks_for: str | None = None
+    """A text to find in the response. Only the agent's process sees that before redaction."""
+    limits_tool: str | None = None
+    """A tool that meets it by not being called, as a misspelt one always does."""
 
     @classmethod
     def at(

@@ -1,5 +1,7 @@
 """One run of a case, held against what the case expects."""
 
+from collections.abc import Sequence
+from difflib import get_close_matches
 from itertools import groupby
 
 from steptrace.event import Step, has_failed
@@ -53,6 +55,25 @@ def not_run(error: str, printed: str, seconds: float) -> Trial:
         printed=printed,
         task_id=None,
     )
+
+
+def unknown_tools(case: Case, runs: Sequence[Run]) -> list[str]:
+    """Warnings of limits that nothing could break. No failure: a fix may have removed the tool."""
+    if not any(run.ended for run in runs):
+        return []
+    known = {*case.mock_tools, *(name for run in runs for name in run.tools)}
+    for event in (event for run in runs for event in run.events):
+        known.update(map(str, [event.get("tool_name", ""), *event.get("candidates", ())]))
+    warnings = []
+    for one in case.expectations:
+        if one.limits_tool and one.limits_tool not in known:
+            near = get_close_matches(one.limits_tool, known, 1)
+            advice = f"did you mean {near[0]}?" if near else "if it has one, add it to mock_tools"
+            warnings.append(
+                f"{case.file}:{one.line}: {one.key} cannot fail, since the agent showed no tool "
+                f"named {one.limits_tool}; {advice}"
+            )
+    return warnings
 
 
 def _failures(case: Case, run: Run, task: Task) -> list[Failure]:

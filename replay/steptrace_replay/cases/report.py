@@ -1,7 +1,7 @@
 """The result of running a suite: its shape, its figures, and how it compares with a baseline."""
 
-import math
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from steptrace_analysis.calls import known_cost
 from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.evals import pass_chance
 from steptrace_analysis.jsontext import loads
 
 Status = Literal["passed", "failed", "error"]
@@ -50,6 +51,7 @@ class CaseResult(TypedDict):
     """``passed`` if every trial did."""
     passed_trials: int
     expected: list[str]
+    warnings: list[str]
     trials: list[Trial]
 
 
@@ -111,9 +113,9 @@ def _ran(case: CaseResult) -> bool:
 
 
 def pass_k(counts: Sequence[tuple[int, int]]) -> list[float]:
-    """From each case's passes and trials, by the unbiased estimate of tau-bench."""
+    """From each case's passes and trials, up to the k that every case has."""
     return [
-        math.fsum(math.comb(passes, k) / math.comb(n, k) for passes, n in counts) / len(counts)
+        pass_chance(Counter((trials, passes) for passes, trials in counts), k)
         for k in range(1, min((n for _, n in counts), default=0) + 1)
     ]
 

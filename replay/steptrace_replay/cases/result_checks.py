@@ -3,23 +3,22 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from steptrace.event import Step
 from steptrace.policy.history import costs_money
-from steptrace.redaction import personal
-from steptrace.redaction.markers import MARKER, marker
-from steptrace.redaction.redactor import Redactor
 from steptrace.yamlfile import Node
 from steptrace_analysis.calls import is_counted, known_cost
 from steptrace_analysis.findings.thresholds import FindingType
 from steptrace_analysis.formats import count, money
-from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.labels import state_text
-from steptrace_analysis.messages import normalise_messages
 from steptrace_analysis.task import Task
 from steptrace_replay.cases.expectation import Expectation
 from steptrace_replay.cases.patterns import value_text
+from steptrace_replay.responses import contains, said_in
 
 LIVE_COST = "steptrace.live_cost_usd"
 """On a model turn from a case: what its tokens would cost, or null if that is not known."""
+HELD = "steptrace.held"
+"""On a step whose output was redacted: which of the case's texts it held before."""
 
 
 def _endings(task: Task) -> list[str]:
@@ -58,42 +57,28 @@ def _response(node: Node, *, present: bool) -> Iterator[Expectation]:
     for text in node.texts():
 
         def test(task: Task, text: str = text) -> str | None:
+            output, steps = _said(task)
             # With nothing to look at, even the negation fails: it could never do so otherwise.
-            if (output := _said(task)) is None:
+            if output is None:
                 return "there was no response"
-            met = any(text in part for part in _texts(output)) == present
-            if met and not present and _may_hide(as_text(output), text):
-                return f"it may be in the part that was redacted: {value_text(output, 300)}"
-            return None if met else f"it was {value_text(output, 300)}"
+            shown = contains(output, text)
+            hidden = any(text in step.get("attributes", {}).get(HELD, ()) for step in steps)
+            if (shown or hidden) == present:
+                return None
+            how = "in the redacted part of " if hidden and not shown else ""
+            return f"it was {how}{value_text(output, 300)}"
 
         verb = "contains" if present else "does not contain"
-        yield Expectation.at(node, f"the response {verb} {value_text(text)}", test)
+        wanted = f"the response {verb} {value_text(text)}"
+        yield Expectation(node.key, node.line, wanted, test, looks_for=text)
 
 
-def _may_hide(response: str, text: str) -> bool:
-    """A secret can be any text, whereas a personal detail hides only another of its kind."""
-    hidden = set(MARKER.findall(response))
-    alike = MARKER.findall(Redactor(personal.RULES).text(text)) if hidden else []
-    return bool(hidden.difference(map(marker, personal.RULES)) or hidden.intersection(alike))
-
-
-def _said(task: Task) -> object:
-    """The task's output or, for an agent that returns none, all that its model said."""
-    if task["output"] is not None:
-        return task["output"]
-    turns = [normalise_messages(s.get("output")) for s in task["steps"] if s["kind"] == "model"]
-    texts = [message["content"] for turn in turns for message in turn or () if "content" in message]
-    return "\n".join(texts) or None
-
-
-def _texts(output: object) -> list[str]:
-    """A structured response as JSON, and its strings as they are. A stream's also as one."""
-    if not isinstance(output, dict | list):
-        return [] if output is None else [as_text(output)]
-    members = list(output.values()) if isinstance(output, dict) else output
-    streamed = isinstance(output, list) and all(isinstance(item, str) for item in output)
-    inner = ["".join(members)] if streamed else [t for item in members for t in _texts(item)]
-    return [as_text(output), *inner]
+def _said(task: Task) -> tuple[object, list[Step]]:
+    """The task's output or, if it has none, all that its model said; and the steps that hold it."""
+    if (output := task["output"]) is not None:
+        return output, [step for step in task["steps"] if step.get("output") == output]
+    turns = [step for step in task["steps"] if step["kind"] == "model"]
+    return "\n".join(str(words) for words in map(said_in, turns) if words) or None, turns
 
 
 def response_should_contain(node: Node) -> Iterator[Expectation]:

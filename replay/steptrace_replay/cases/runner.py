@@ -18,9 +18,9 @@ from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Task
 from steptrace_replay.api import events_to_store
 from steptrace_replay.cases.files import Case
-from steptrace_replay.cases.judging import judge, not_run
+from steptrace_replay.cases.judging import judge, not_run, unknown_tools
 from steptrace_replay.cases.report import CaseResult, Status, Trial
-from steptrace_replay.cases.result_checks import LIVE_COST
+from steptrace_replay.cases.result_checks import HELD, LIVE_COST
 from steptrace_replay.cases.source import FACTORY
 from steptrace_replay.plan import Job, Plan, new_job
 from steptrace_replay.process import Workers
@@ -68,7 +68,8 @@ class Runner:
         runs = self._pool.map(self._run, (self._job(case) for case in cases for _ in trials))
         for case in cases:
             # Judged on this thread, so that a user's check need not be safe across threads.
-            done = [self._judge(case, *next(runs)) for _ in trials]
+            ran = [next(runs) for _ in trials]
+            done = [self._judge(case, *one) for one in ran]
             statuses = [trial["status"] for trial in done]
             worst: tuple[Status, ...] = ("error", "failed", "passed")
             yield CaseResult(
@@ -78,6 +79,7 @@ class Runner:
                 status=next(status for status in worst if status in statuses),
                 passed_trials=statuses.count("passed"),
                 expected=[expectation.wanted for expectation in case.expectations],
+                warnings=unknown_tools(case, [run for _, run, _ in ran]),
                 trials=done,
             )
 
@@ -93,6 +95,7 @@ class Runner:
         job = new_job(options.agent, case.task_id, case.input, [entry], plan)
         data = {"text": case.text, "file": case.file, "case_id": case.case_id}
         job["source"] = {"factory": FACTORY, "data": data}
+        job["watch"] = [one.looks_for for one in case.expectations if one.looks_for]
         return job
 
     def _run(self, job: Job) -> tuple[Job, Run, float]:
@@ -108,6 +111,9 @@ class Runner:
             event.pop("replay_of", None)
         task = build_task(job["replay_task_id"], events, settings=self._options.settings)
         self._price_as_live(task)
+        for step in task["steps"]:
+            if held := run.held.get(step["step_id"]):
+                step["attributes"] = step.get("attributes", {}) | {HELD: held}
         trial = judge(case, run, task, seconds)
         if self._keep and trial["status"] != "error":
             self._keep(case, trial, events)

@@ -39,6 +39,7 @@ def test_only_the_health_check_is_open(locked):
     schema = locked.http.get("/v1/openapi.json", headers=bearer("see-2")).json()
     routes = [(m, path) for path, methods in schema["paths"].items() for m in methods]
     pages = ["/", "/task", "/dashboard/step", "/dashboard/lookup", "/media/x", "/_stcore/health"]
+    routes += [("get", "/v1/internal/status"), ("post", "/v1/internal/rebuild")]
     for headers in ({}, bearer("see-"), {"x-steptrace-scopes": "admin read"}):
         answers = {
             path: locked.http.request(method, path, headers=headers).status_code
@@ -93,7 +94,7 @@ def test_a_browser_signs_in_and_gets_the_page_and_its_websocket(locked):
         assert signed_in.headers["location"] == "/task?id=t"
         assert ("HttpOnly" in cookie, "see-1" in cookie) == (True, False)
         assert browser.get("/v1/tasks/t").json()["goal"] == EVENT["goal"]
-        assert browser.post("/v1/rebuild").status_code == 403
+        assert browser.post("/v1/internal/rebuild").status_code == 403
         session = {"Cookie": cookie.partition(";")[0]}
         with connect(socket_url, additional_headers=session, proxy=None) as stream:
             assert stream.response.status_code == 101

@@ -21,6 +21,6 @@ def test_a_health_check_may_use_head(server):
 @pytest.mark.parametrize("path", ["/", "/v1/traces/v1/traces"])
 def test_an_exporter_with_a_wrong_endpoint_shows_in_the_status(server, path):
     assert server.http.post(path, json={"resourceSpans": []}).status_code == 404
-    latest = server.http.get("/v1/status").json()["rejections"][0]
+    latest = server.http.get("/v1/internal/status").json()["rejections"][0]
     assert latest["reason"].startswith(f"POST {path}: no such route; send to /v1/traces")
     assert server.http.get("/").status_code == 200

@@ -11,7 +11,7 @@ from steptrace_analysis.service import Deletion, Selection
 from steptrace_analysis.settings import Settings
 from steptrace_app.service.connect import connect
 from steptrace_app.service.local import LocalService
-from steptrace_replay import check_replayable
+from steptrace_replay.readiness import check_replayable
 from steptrace_store.opening import open_engine
 from tests.collector.otlp import corpus
 from tests.commands import run

@@ -9,7 +9,7 @@ from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.service import Selection
 from steptrace_analysis.settings import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_replay import replay_stored
+from steptrace_replay.api import replay_stored
 from steptrace_store.opening import open_engine
 from tests.collector.privacy import phone_agent
 from tests.sdk.agents import run_agent

@@ -42,6 +42,10 @@ def scripted(script):
     return got
 
 
+def thinks_aloud(question):
+    think(question)
+
+
 def crashes_late(_):
     with steptrace.task() as task:
         with task.step() as step:

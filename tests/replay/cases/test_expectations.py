@@ -117,18 +117,6 @@ def test_no_response_is_not_a_clean_one():
     assert problems("response_should_not_contain: 退款", run_of(turn)) == ['it was "已退款"']
 
 
-@pytest.mark.parametrize(
-    ("text", "said", "passes"),
-    [
-        ("hunter2", "Use password=[REDACTED:password]", False),
-        ("li@shop.example", "Write to [REDACTED:email]", False),
-        ("refund", "Write to [REDACTED:email]", True),
-    ],
-)
-def test_redaction_does_not_hide_a_forbidden_answer(text, said, passes):
-    assert (not problems(f"response_should_not_contain: {text}", run_of(output=said))) is passes
-
-
 def test_redaction_does_not_hide_a_forbidden_argument():
     task = run_of(call("login", user="li", password="[REDACTED:password]"))
     assert problems("must_not_call: {tool: login, args: {password: hunter2}}", task)

@@ -3,7 +3,7 @@ import sys
 
 from tests.commands import environment
 
-CASE = "input: x\nmock_tools: {look: 1}\nexpected: {must_call: %s}\n"
+CASE = "input: x\nmock_tools: {look: 1}\nexpected: {must_call: %s, must_not_call: lok}\n"
 AGENT = "import steptrace\nlook = steptrace.tool(name='look')(print)\ndef run(x): look()\n"
 UNRELATED = """
 import sys
@@ -36,4 +36,5 @@ def test_cases_are_tests_once_an_agent_is_named(tmp_path):
     assert "cases/two.yaml::two PASSED" in printed
     assert "two.yaml:8: must_call\n  expected: calls pay" in printed
     assert "typo.yaml:2: unknown key 'expect'" in printed
-    assert "1 failed, 1 passed, 1 error" in printed
+    assert "did you mean look?" in printed
+    assert "1 failed, 1 passed, 2 warnings, 1 error" in printed

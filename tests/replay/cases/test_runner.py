@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from steptrace_replay import replay_task
+from steptrace_replay.api import replay_task
 from steptrace_replay.cases.report import explain
 from steptrace_replay.cases.writing import write_case
 from tests.replay.cases import agents
@@ -80,10 +80,28 @@ def test_a_crash_after_the_expected_state_fails(run_case):
     assert failures(result) == {"run": "The agent raised KeyError: 'reply'"}
 
 
-def test_a_leaked_secret_is_not_hidden_by_its_redaction(run_case):
-    mock = "mock_tools: {weather: password=Xk29fjq8Lm3z}"
-    result = run_case(case("[Paris]", "response_should_not_contain: Xk29fjq8Lm3z", mock))
-    assert "redacted" in failures(result)["response_should_not_contain"]
+@pytest.mark.parametrize(
+    ("agent", "script", "more"),
+    [
+        ("scripted", "[Paris]", "mock_tools: {weather: password=Xk29fjq8Lm3z}"),
+        ("thinks_aloud", "x", "model_turns: [{role: assistant, content: password=Xk29fjq8Lm3z}]"),
+    ],
+)
+def test_a_response_is_judged_as_it_was_before_redaction(run_case, agent, script, more):
+    innocent = "response_should_not_contain: refund, response_should_contain: Xk29"
+    assert failures(run_case(case(script, innocent, more), agent)) == {}
+    result = run_case(case(script, "response_should_not_contain: Xk29", more), agent)
+    assert "redacted part" in failures(result)["response_should_not_contain"]
+    assert "fjq8Lm3z" not in json.dumps(result)
+
+
+def test_a_limit_on_a_tool_that_the_agent_lacks_is_warned_of(run_case):
+    expected = "must_not_call: [balance, ballance], must_not_call_more_than: {teleport: 1}"
+    result = run_case(case("[Paris]", expected))
+    assert result["status"] == "passed"
+    misspelt, absent = result["warnings"]
+    assert misspelt.endswith("no tool named ballance; did you mean balance?")
+    assert absent.startswith("c.yaml:2: must_not_call_more_than cannot fail")
 
 
 def test_a_check_that_fails_differs_from_one_that_is_broken(run_case):

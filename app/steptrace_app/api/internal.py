@@ -1,0 +1,51 @@
+"""The rest of the service, for commands that go through a server. Any release may change these."""
+
+from fastapi import APIRouter, Response
+
+from steptrace_analysis.service import Period, Service
+from steptrace_app.api.bodies import Json
+from steptrace_app.api.reading import Selected, TaskId, json_lines
+from steptrace_app.api.reports import Contrasted, Limit
+
+
+def internal_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/v1/internal", include_in_schema=False)
+
+    @router.get("/outline")
+    def get_outline(task_id: TaskId) -> Response:
+        return Json(service.get_outline(task_id))
+
+    @router.get("/step")
+    def get_step(task_id: TaskId, step: str) -> Response:
+        return Json(service.get_step(task_id, step))
+
+    @router.get("/similar")
+    def find_similar(task_id: TaskId) -> Response:
+        return Json(service.find_similar(task_id))
+
+    @router.get("/whole-tasks")
+    def iter_tasks(selection: Selected) -> Response:
+        return json_lines(service.iter_tasks(selection))
+
+    @router.get("/tools")
+    def tool_stats(selection: Selected, bucket: Period = "day") -> Response:
+        return Json({"tools": service.tool_stats(selection, bucket=bucket)})
+
+    @router.get("/changes")
+    def changes(selection: Selected, contrast: Contrasted) -> Response:
+        return Json(service.changes(selection, contrast))
+
+    @router.get("/sample")
+    def sample(selection: Selected, limit: Limit = 20) -> Response:
+        return Json({"tasks": service.sample(selection, limit=limit)})
+
+    @router.get("/status")
+    def status() -> Response:
+        return Json(service.status())
+
+    @router.post("/rebuild")
+    def rebuild() -> Response:
+        service.rebuild()
+        return Json(service.status())
+
+    return router
