@@ -32,6 +32,8 @@ class ServerSettings(Section):
     """When a search or a figure's query is cut off."""
     database_memory_mb: int = Field(default=512, ge=128)
     """What the database engine may keep in memory. Larger queries spill to disk."""
+    assembly_processes: int = Field(default=2, ge=0)
+    """Helpers that heavy ingest may start, at most one for each core. They end when it is over."""
 
 
 class Retention(Section):

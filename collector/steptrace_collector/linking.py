@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from steptrace.event import Step
 from steptrace_analysis.records import Record
+from steptrace_store.stored import Stored
+
+R = TypeVar("R", Record, Stored)
 
 
-def linked_groups(records: Iterable[Record]) -> list[list[Record]]:
+def linked_groups(records: Iterable[R]) -> list[list[R]]:
     """Split records into the smallest groups that can each be assembled alone."""
-    by_stream: defaultdict[str, list[Record]] = defaultdict(list)
+    by_stream: defaultdict[str, list[R]] = defaultdict(list)
     for record in records:
         by_stream[record.stream].append(record)
     neighbours: defaultdict[str, set[str]] = defaultdict(set)

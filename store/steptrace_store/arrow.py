@@ -5,9 +5,8 @@ from functools import cache
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
-
-from steptrace.times import to_iso
 
 _TYPES = (
     (sa.BigInteger, pa.int64()),
@@ -47,9 +46,17 @@ def to_arrow(table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
 
 
 def from_arrow(result: pa.Table) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = result.to_pylist()
-    for name in [field.name for field in result.schema if pa.types.is_timestamp(field.type)]:
-        for row in rows:
-            if row[name] is not None:
-                row[name] = to_iso(row[name])
-    return rows
+    if not len(result):
+        return []
+    names = result.column_names
+    columns = [
+        (times_as_text(column) if pa.types.is_timestamp(column.type) else column).to_pylist()
+        for column in result.columns
+    ]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def times_as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As ``steptrace.times.to_iso`` writes them."""
+    spaced = column.cast(pa.timestamp("us")).cast(pa.string())
+    return pc.utf8_replace_slice(pc.utf8_replace_slice(spaced, 10, 11, "T"), 26, 26, "Z")

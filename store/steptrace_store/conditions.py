@@ -175,6 +175,7 @@ def _free_text(text: str) -> Condition:
     return sa.or_(
         tasks.c.task_id.istartswith(text, autoescape=True),
         _whole(Lines(tasks.c.trace_ids), _escape(text) + ".*"),
+        tasks.c.borrowed_text.regexp_match(_in_json(text)),
         tasks.c.task_id.in_(sa.select(found.c.stream)),
         tasks.c.task_id.in_(
             sa.select(steps.c.task_id).join(found, (found.c.stream == steps.c.trace_id) & own_span)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from steptrace_analysis.service import Problem
@@ -14,6 +15,7 @@ from steptrace_store import tables
 from steptrace_store.arrow import to_arrow
 from steptrace_store.engine import Append, Change, Engine, Remove
 from steptrace_store.functions import one_of
+from steptrace_store.lookup import tasks_named
 from steptrace_store.rows import Row, rows_of
 
 
@@ -33,21 +35,42 @@ class Assembled:
     revision: int
     tasks: list[Task] = field(default_factory=list)
     set_aside: list[SetAside] = field(default_factory=list)
+    borrowed_text: dict[str, str] = field(default_factory=dict)
 
 
-def replacements(engine: Engine, groups: Sequence[Assembled], settings: Settings) -> list[Change]:
-    """The changes that put these tasks in place of whatever their ids stood for."""
-    ids = {name for group in groups for name in group.ids}
-    rows: defaultdict[sa.Table, list[Row]] = defaultdict(list)
-    for group in groups:
-        rows[tables.problems] += [problem._asdict() for problem in group.set_aside]
-        for task in group.tasks:
-            for table, new in rows_of(task, group.revision, settings):
-                rows[table] += new
-    return [
-        *removals(engine, ids),
-        *(Append(table, to_arrow(table, new)) for table, new in rows.items() if new),
-    ]
+@dataclass
+class Replacement:
+    """New rows, by the name of their table, in place of whatever the ids stood for."""
+
+    ids: set[str] = field(default_factory=set)
+    rows: dict[str, list[pa.Table]] = field(default_factory=dict)
+
+    def add(self, groups: Sequence[Assembled], settings: Settings) -> None:
+        """All of these, or none if one cannot be made into rows."""
+        rows: defaultdict[sa.Table, list[Row]] = defaultdict(list)
+        for group in groups:
+            rows[tables.problems] += [problem._asdict() for problem in group.set_aside]
+            for task in group.tasks:
+                borrowed = group.borrowed_text.get(task["task_id"], "")
+                for table, new in rows_of(task, group.revision, settings, borrowed):
+                    rows[table] += new
+        for name, part in [(t.name, to_arrow(t, new)) for t, new in rows.items() if new]:
+            self.rows.setdefault(name, []).append(part)
+        self.ids.update(*(group.ids for group in groups))
+
+    @property
+    def has_problems(self) -> bool:
+        return tables.problems.name in self.rows
+
+    def changes(self, engine: Engine) -> list[Change]:
+        return [
+            *removals(engine, self.ids),
+            *(
+                Append(table, pa.concat_tables(self.rows[table.name]))
+                for table in tables.DERIVED_TABLES
+                if table.name in self.rows
+            ),
+        ]
 
 
 def set_aside(engine: Engine, limit: int = 50) -> list[Problem]:
@@ -66,7 +89,7 @@ def set_aside(engine: Engine, limit: int = 50) -> list[Problem]:
 
 def removals(engine: Engine, ids: Collection[str]) -> list[Change]:
     tasks = tables.tasks.c
-    statement = sa.select(tasks.task_id, tasks.revision).where(one_of(tasks.task_id, ids))
+    statement = sa.select(tasks.task_id, tasks.revision).where(tasks_named(ids))
     old = engine.query(statement, patient=True)
     task_ids, revisions = {row["task_id"] for row in old}, {row["revision"] for row in old}
     return [

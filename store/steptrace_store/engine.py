@@ -68,6 +68,9 @@ class Engine(Protocol):
     def query(self, statement: sa.SelectBase, *, patient: bool = False) -> list[dict[str, Any]]:
         """The rows of a query, with times as text. Unless ``patient``, it has a time limit."""
 
+    def fetch(self, statement: sa.SelectBase) -> pa.Table:
+        """A patient query's rows as they are, for results too large to turn into dictionaries."""
+
     def snapshot(self) -> AbstractContextManager[None]:
         """Inside it, this thread's queries all see the same data."""
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from steptrace_store import derived, sources
+from steptrace_store import derived, sources, stored
 from steptrace_store.arrow import to_arrow
 from steptrace_store.engine import Append, Change, Engine, Remove
 from steptrace_store.functions import Lines, instant, one_of
@@ -106,7 +106,7 @@ def removal(engine: Engine, ids: Collection[str]) -> list[Change]:
     if shared:
         own_spans = records.c.kind.in_(_TRACE_KINDS) & one_of(records.c.key, _keys(engine, ids))
         changes += [
-            Remove(records, in_batches & one_of(records.c.stream, shared) & own_spans),
+            *stored.removal(engine, in_batches & one_of(records.c.stream, shared), own_spans),
             Remove(arrivals, arrivals.c.is_trace & one_of(arrivals.c.link, ids)),
             _pending_again([arrival for arrival in arrived if arrival.stream in kept]),
         ]

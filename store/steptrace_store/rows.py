@@ -17,6 +17,7 @@ from steptrace_analysis.pricing import cache_savings
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Score, Task
 from steptrace_store import tables
+from steptrace_store.lookup import id_key
 
 Row = dict[str, Any]
 
@@ -30,7 +31,9 @@ STEP_FIELDS = tuple(c.name for c in tables.steps.c if c.name in Step.__annotatio
 SILENT_FIELDS = ("outcome", "success", "success_basis", "finding_types")
 
 
-def rows_of(task: Task, revision: int, settings: Settings) -> Iterator[tuple[sa.Table, list[Row]]]:
+def rows_of(
+    task: Task, revision: int, settings: Settings, borrowed_text: str = ""
+) -> Iterator[tuple[sa.Table, list[Row]]]:
     identity = {"task_id": task["task_id"], "revision": revision}
     silent = task.copy()
     fall_silent(silent, settings)
@@ -40,6 +43,8 @@ def rows_of(task: Task, revision: int, settings: Settings) -> Iterator[tuple[sa.
         **{f"silent_{name}": cast("Row", silent)[name] for name in SILENT_FIELDS},
         "silent_first_finding": next(iter(silent["finding_types"]), None),
         "attributes": sorted({a for s in task["steps"] for a in _pairs(s.get("attributes", {}))}),
+        "id_key": id_key(task["task_id"]),
+        "borrowed_text": borrowed_text or None,
         **_review_columns(task),
     }
     yield tables.tasks, [own]

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from steptrace_analysis.jsontext import dumps, loads
+from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.records import Record
+from steptrace_store import stored
 from steptrace_store.arrow import to_arrow
 from steptrace_store.engine import Append, Change, Engine, Remove
 from steptrace_store.functions import one_of, total
+from steptrace_store.lookup import arrivals_naming, id_key
+from steptrace_store.repeats import Cutter
 from steptrace_store.tables import arrivals, pending, records
 
 
@@ -30,28 +33,38 @@ class Batch(NamedTuple):
     size_bytes: int
 
 
-def appending(batch: int, new: Sequence[Record]) -> list[Change]:
+def appending(batch: int, new: Sequence[Record], cutter: Cutter | None = None) -> list[Change]:
     """Store records, each with its ``received_at``, and mark them pending in the same write."""
-    bodies = [dumps(record.body) for record in new]
-    rows = [
-        {
-            "batch": batch,
-            "stream": record.stream,
-            "key": record.key,
-            "kind": record.kind,
-            "link": record.link,
-            "received_at": record.received_at,
-            "body": body,
-        }
-        for record, body in zip(new, bodies, strict=True)
-    ]
+    rows, size_bytes = [], 0
+    for n, record in enumerate(new):
+        whole = dumps(record.body)
+        size_bytes += len(whole)
+        body, place, repeats = (
+            cutter.cut(record, whole, batch, n) if cutter else (whole, None, None)
+        )
+        rows.append(
+            {
+                "batch": batch,
+                "stream": record.stream,
+                "key": record.key,
+                "kind": record.kind,
+                "link": record.link,
+                "received_at": record.received_at,
+                "body": body,
+                "place": place,
+                "repeats": repeats,
+            }
+        )
     streams = Counter((r.stream, r.link, r.kind in ("span", "log")) for r in new)
-    arrived = [Arrival(batch, *stream, count)._asdict() for stream, count in streams.items()]
-    mark = Batch(batch, len(new), sum(map(len, bodies)))
+    arrived = [
+        Arrival(batch, stream, link, is_trace, count)._asdict()
+        | {"stream_key": id_key(stream), "link_key": id_key(link) if link else None}
+        for (stream, link, is_trace), count in streams.items()
+    ]
     return [
         Append(records, to_arrow(records, rows)),
         Append(arrivals, to_arrow(arrivals, arrived)),
-        Append(pending, to_arrow(pending, [mark._asdict()])),
+        Append(pending, to_arrow(pending, [Batch(batch, len(new), size_bytes)._asdict()])),
     ]
 
 
@@ -82,9 +95,11 @@ def batches_below(engine: Engine, below: int, records: int) -> list[int]:
     return batches
 
 
-def streams_in(engine: Engine, batches: Collection[int]) -> set[str]:
-    statement = sa.select(arrivals.c.stream).where(one_of(arrivals.c.batch, batches)).distinct()
-    return {row["stream"] for row in _query(engine, statement)}
+def ids_in(engine: Engine, batches: Collection[int]) -> set[str]:
+    """The streams of these batches, and the tasks that their spans declare."""
+    statement = sa.select(arrivals.c.stream, arrivals.c.link, arrivals.c.is_trace).distinct()
+    rows = _query(engine, statement.where(one_of(arrivals.c.batch, batches)))
+    return {r["stream"] for r in rows} | {r["link"] for r in rows if r["link"] and r["is_trace"]}
 
 
 def related_arrivals(engine: Engine, ids: Iterable[str]) -> list[Arrival]:
@@ -98,8 +113,8 @@ def related_arrivals(engine: Engine, ids: Iterable[str]) -> list[Arrival]:
     wanted = set(ids)
     while fresh := wanted - asked:
         asked |= fresh
-        condition = one_of(arrivals.c.stream, fresh) | one_of(arrivals.c.link, fresh)
-        rows = [Arrival(**row) for row in _query(engine, sa.select(arrivals).where(condition))]
+        statement = sa.select(*(arrivals.c[name] for name in Arrival._fields))
+        rows = [Arrival(**row) for row in _query(engine, statement.where(arrivals_naming(fresh)))]
         with_records = {row.stream for row in rows if row.stream in fresh}
         for row in rows:
             if row.stream in fresh or row.is_trace or row.link in with_records:
@@ -116,27 +131,24 @@ def read_records(
     engine: Engine, arrived: Sequence[Arrival], keys: Collection[str] | None = None
 ) -> list[Record]:
     """The records of these arrivals, repeats included; only those with these keys, if given."""
-    condition = one_of(records.c.stream, {arrival.stream for arrival in arrived})
-    if keys is not None:
-        condition &= one_of(records.c.key, keys)
-    return _read(engine, condition & one_of(records.c.batch, {a.batch for a in arrived}))
+    condition = records_of(arrived)
+    return stored.read(
+        engine, condition if keys is None else condition & one_of(records.c.key, keys)
+    )
+
+
+def records_of(arrived: Sequence[Arrival]) -> sa.ColumnElement[bool]:
+    streams, batches = {a.stream for a in arrived}, {a.batch for a in arrived}
+    return one_of(records.c.stream, streams) & one_of(records.c.batch, batches)
 
 
 def read_batches(engine: Engine, batches: Collection[int]) -> list[Record]:
-    return _read(engine, one_of(records.c.batch, batches))
+    return stored.read(engine, one_of(records.c.batch, batches))
 
 
 def count_records(engine: Engine) -> int:
     (row,) = _query(engine, sa.select(sa.func.count().label("n")).select_from(records))
     return int(row["n"])
-
-
-def _read(engine: Engine, condition: sa.ColumnElement[bool]) -> list[Record]:
-    columns = [column for column in records.c if column.name != "batch"]
-    return [
-        Record(r["kind"], r["stream"], r["key"], loads(r["body"]), r["link"], r["received_at"])
-        for r in _query(engine, sa.select(*columns).where(condition))
-    ]
 
 
 def _query(engine: Engine, statement: sa.SelectBase) -> list[dict[str, Any]]:

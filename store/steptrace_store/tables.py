@@ -31,6 +31,10 @@ def _texts() -> Any:
     return Field(sa_column=sa.Column(sa.ARRAY(sa.String)))
 
 
+def _payload() -> Any:
+    return Field(sa_column_kwargs={"info": {"payload": True}})
+
+
 # Source tables hold what cannot be made again. Only a numbered migration may change them.
 
 
@@ -54,7 +58,11 @@ class Records(Row, table=True):
     kind: str
     link: str | None
     received_at: datetime = _time()
-    body: str = Field(sa_column_kwargs={"info": {"payload": True}})
+    body: str = _payload()
+    place: int | None = _big()
+    """Its position in the batch, if it is long enough for a later record to repeat it."""
+    repeats: str | None
+    """What fills the gaps in the body: see ``repeats.py``."""
 
 
 class Arrivals(Row, table=True):
@@ -65,6 +73,9 @@ class Arrivals(Row, table=True):
     link: str | None
     is_trace: bool
     records: int = _big()
+    stream_key: int = _big()
+    link_key: int | None = _big()
+    """Numbers made from the two ids: see ``lookup.py``."""
 
 
 class Pending(Row, table=True):
@@ -159,6 +170,9 @@ class Tasks(Derived, Usage, table=True):
     denied: bool
     sample_key: int = _big()
     """A hash of the id: an order that is random, and the same every time."""
+    id_key: int = _big()
+    borrowed_text: str | None
+    """What its spans repeat from another task's in the same trace, for search."""
 
 
 class Steps(Derived, Usage, table=True):

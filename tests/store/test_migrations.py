@@ -16,8 +16,9 @@ FORMAT_1 = {
     "migrations": "number BIGINT, name VARCHAR",
     "meta": "name VARCHAR, value VARCHAR",
     "records": "batch BIGINT, stream VARCHAR, key VARCHAR, kind VARCHAR, link VARCHAR, "
-    "received_at TIMESTAMP, body VARCHAR",
-    "arrivals": "batch BIGINT, stream VARCHAR, link VARCHAR, is_trace BOOLEAN, records BIGINT",
+    "received_at TIMESTAMP, body VARCHAR, place BIGINT, repeats VARCHAR",
+    "arrivals": "batch BIGINT, stream VARCHAR, link VARCHAR, is_trace BOOLEAN, records BIGINT, "
+    "stream_key BIGINT, link_key BIGINT",
     "pending": "batch BIGINT, records BIGINT, size_bytes BIGINT",
     "alerts": "alert_id VARCHAR, fired_at TIMESTAMP, is_open BOOLEAN, body VARCHAR",
 }
@@ -88,11 +89,11 @@ def test_the_current_format_has_a_fixture():
 
 @pytest.mark.parametrize("packed", STORES, ids=lambda path: path.name)
 def test_a_store_of_every_released_format_opens_whole(tmp_path, packed):
-    """Never make these again. Each has events, spans, logs, a score and a pending batch."""
+    """Never make these again. Each has every kind of record, repeats and a pending batch."""
     (db := tmp_path / "old.duckdb").write_bytes(gzip.decompress(packed.read_bytes()))
     truth = corpus.truth("openai-otel-v2/storm")
     with connect(str(db)) as service:
-        assert service.stats(Selection())["tasks"] == 3
+        assert service.stats(Selection())["tasks"] == 4
         logged, traced = (
             service.get_task("task_202611030007"),
             service.get_task(truth["trace_ids"][0]),
@@ -101,3 +102,4 @@ def test_a_store_of_every_released_format_opens_whole(tmp_path, packed):
         assert (traced["input"], traced["tool_failures"]) == (truth["user_message"], 3)
         assert traced["input_tokens"] == truth["input_tokens"]
         assert service.get_task("pending")["steps"][0]["tool_result"] == 2**70
+        assert [len(step["input"]) for step in service.get_task("chat")["steps"]] == [8, 10, 12]

@@ -2,15 +2,16 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 
 from steptrace.times import iso_from_ns
 from steptrace_analysis.errors import SteptraceError
 from steptrace_analysis.records import Record
 from steptrace_store import sources
 from steptrace_store.engine import Change, Engine
+from steptrace_store.repeats import Cutter
 
 _Waiter = tuple[Sequence[Record], Future[None]]
 
@@ -22,6 +23,8 @@ class Appender:
         self._waiting: list[_Waiter] = []
         self._waiting_lock = threading.Lock()
         self._commit_lock = threading.Lock()
+        # On a shared engine, another process could delete the record that a cut refers to.
+        self._cutter = None if engine.is_shared else Cutter()
 
     def append(self, records: Sequence[Record]) -> None:
         """Returns once the records are on disk. Whoever gets the turn commits for all."""
@@ -35,9 +38,15 @@ class Appender:
                 self._commit(waiters)
         done.result()
 
-    def paused(self) -> AbstractContextManager[object]:
-        """Inside it senders wait, and ``write`` may be called."""
-        return self._commit_lock
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Inside it senders wait, records may be removed, and ``write`` may be called."""
+        with self._commit_lock:
+            self._forget()
+            try:
+                yield
+            finally:
+                self._forget()
 
     def _commit(self, waiters: list[_Waiter]) -> None:
         try:
@@ -64,7 +73,15 @@ class Appender:
                 iso_from_ns(self._tick()) if r.kind == "score" else received_at
             )
             stamped.append(Record(r.kind, r.stream, r.key, r.body, r.link, when))
-        self._engine.write([*first, *sources.appending(batch, stamped)])
+        try:
+            self._engine.write([*first, *sources.appending(batch, stamped, self._cutter)])
+        except BaseException:
+            self._forget()
+            raise
+
+    def _forget(self) -> None:
+        if self._cutter:
+            self._cutter.forget()
 
     def _tick(self) -> int:
         """The time, but always after the last one given, even if the clock is set back."""

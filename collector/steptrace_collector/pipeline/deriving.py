@@ -2,46 +2,62 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from steptrace_analysis.errors import UnavailableError
+import pyarrow as pa
+
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.records import Record
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Task
 from steptrace_collector.assemble import assemble
 from steptrace_collector.linking import linked_groups
-from steptrace_store import derived, sources
-from steptrace_store.derived import Assembled, SetAside
+from steptrace_store import sources, stored
+from steptrace_store.derived import Assembled, Replacement, SetAside
 from steptrace_store.engine import Change, Engine
+from steptrace_store.stored import Stored
 
 log = logging.getLogger("steptrace.collector")
 
+_RECORDS_AT_ONCE = 200
+"""Few enough to stay in the processor's cache on their way from text to rows."""
 _MOST_TO_ISOLATE = 20
 """Finding a bad record takes several assemblies. Past this many, whole parts are set aside."""
 
 
+class Work(NamedTuple):
+    """All records that bear on the tasks of some batches."""
+
+    fetched: pa.Table
+    revisions: dict[str, int]
+    """By stream."""
+
+
 def derive(
     engine: Engine, batches: Collection[int], settings: Settings, also: Sequence[Change]
-) -> int:
-    """Write the tasks together with ``also``, and return how many records that took."""
-    arrived = sources.related_arrivals(engine, sources.streams_in(engine, batches))
-    newest = sources.newest_by_stream(arrived)
-    records = sources.read_records(engine, arrived)
-    groups = []
-    for group in linked_groups(records):
-        streams = {record.stream for record in group}
-        claimed = {record.link for record in group if record.link and record.kind != "step"}
-        revision = max(newest[stream] for stream in streams)
-        groups.append(Assembled(streams | claimed, revision, *assemble_safely(group, settings)))
-    try:
-        changes = derived.replacements(engine, groups, settings)
-    except UnavailableError:
-        raise
-    except Exception:
-        storable = [_storable(engine, group, settings) for group in groups]
-        changes = derived.replacements(engine, storable, settings)
-    engine.write([*changes, *also])
-    return len(records)
+) -> None:
+    """Write the tasks together with ``also``."""
+    engine.write([*make_rows(read_work(engine, batches), settings).changes(engine), *also])
+
+
+def read_work(engine: Engine, batches: Collection[int]) -> Work:
+    arrived = sources.related_arrivals(engine, sources.ids_in(engine, batches))
+    fetched = stored.fetch(engine, sources.records_of(arrived))
+    return Work(fetched, sources.newest_by_stream(arrived))
+
+
+def make_rows(work: Work, settings: Settings) -> Replacement:
+    """Needs no database, so another process can do it."""
+    replacement = Replacement()
+    for part in _in_parts(linked_groups(stored.rows_in(work.fetched))):
+        groups = [_assembled(rows, work.revisions, settings) for rows in part]
+        try:
+            replacement.add(groups, settings)
+        except Exception:
+            for group in groups:
+                _add_or_set_aside(replacement, group, settings)
+    return replacement
 
 
 def whole_tasks(engine: Engine, ids: set[str], settings: Settings) -> Iterator[Task]:
@@ -76,16 +92,41 @@ def assemble_safely(
     return assemble(good, settings), aside
 
 
-def _storable(engine: Engine, group: Assembled, settings: Settings) -> Assembled:
+def _in_parts(groups: list[list[Stored]]) -> Iterator[list[list[Stored]]]:
+    part, size = [], 0
+    for rows in groups:
+        part.append(rows)
+        if (size := size + len(rows)) >= _RECORDS_AT_ONCE:
+            yield part
+            part, size = [], 0
+    yield part
+
+
+def _assembled(rows: list[Stored], revisions: dict[str, int], settings: Settings) -> Assembled:
+    streams = {row.stream for row in rows}
+    claimed = {row.link for row in rows if row.link and row.kind != "step"}
+    group = Assembled(streams | claimed, max(revisions[stream] for stream in streams))
     try:
-        derived.replacements(engine, [group], settings)
-    except UnavailableError:
-        raise
+        records = stored.whole_records(rows)
+    except (KeyError, ValueError) as error:
+        log.exception("the stored records of %r are damaged; setting them aside", rows[0].stream)
+        group.set_aside = [SetAside(r.stream, r.key, _reason(error), r.received_at) for r in rows]
+        return group
+    group.tasks, group.set_aside = assemble_safely(records, settings)
+    if len(group.tasks) > 1 and any(row.repeats for row in rows):
+        keys = [{key for s in t["steps"] for key in s.get("sources", ())} for t in group.tasks]
+        ids = (task["task_id"] for task in group.tasks)
+        group.borrowed_text = dict(zip(ids, stored.borrowed_text(rows, keys), strict=True))
+    return group
+
+
+def _add_or_set_aside(replacement: Replacement, group: Assembled, settings: Settings) -> None:
+    try:
+        replacement.add([group], settings)
     except Exception as error:
         log.exception("could not store the tasks of %r; setting them aside", sorted(group.ids))
         aside = [SetAside(t["task_id"], "", _reason(error), t["started_at"]) for t in group.tasks]
-        return Assembled(group.ids, group.revision, [], group.set_aside + aside)
-    return group
+        replacement.add([replace(group, tasks=[], set_aside=group.set_aside + aside)], settings)
 
 
 def _reason(error: Exception) -> str:

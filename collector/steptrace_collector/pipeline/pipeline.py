@@ -11,20 +11,20 @@ from steptrace_analysis.records import Record
 from steptrace_analysis.settings import Settings
 from steptrace_collector.pipeline import rebuilding
 from steptrace_collector.pipeline.appender import Appender
-from steptrace_collector.pipeline.deriving import derive
+from steptrace_collector.pipeline.assemblers import Assemblers
+from steptrace_collector.pipeline.rounds import ROUND_RECORDS, Rounds
 from steptrace_store import sources
 from steptrace_store.engine import Engine
 
 log = logging.getLogger("steptrace.collector")
 
-_ROUND_RECORDS = 5000
-_ROUND_BYTES = 32 * 2**20
 _BACKLOG_RECORDS = 10_000
 """Past this many unassembled records senders wait, which keeps a read's own wait short."""
 _SENDER_PATIENCE_S = 4.0
 """Well inside an exporter's ten seconds, so that it has time left to try again."""
 _GATHER_S = 0.25
 _RETRY_S = 2.0
+_IDLE_S = 30.0
 
 
 class Pipeline:
@@ -34,6 +34,7 @@ class Pipeline:
         self._engine = engine
         self._settings = settings
         self._appender = Appender(engine)
+        self._rounds = Rounds(engine, settings)
         self._assembly_lock = threading.RLock()
         self._closing = threading.Event()
         self._worker: threading.Thread | None = None
@@ -87,6 +88,7 @@ class Pipeline:
 
     def start_worker(self) -> None:
         """From now on a sender that is too far ahead is refused, instead of made to work."""
+        self._rounds.assemblers = Assemblers(self._settings)
         self._worker = threading.Thread(target=self._work, name="steptrace-assembly", daemon=True)
         self._worker.start()
 
@@ -96,6 +98,12 @@ class Pipeline:
         self._maybe_pending.set()
         if self._worker:
             self._worker.join()
+        self._stop_assemblers()
+
+    def _stop_assemblers(self) -> None:
+        with self._assembly_lock:
+            if self._rounds.assemblers:
+                self._rounds.assemblers.stop()
 
     def _is_idle(self) -> bool:
         """Holding the lock shows that no round has cleared the flag and is still at work."""
@@ -130,19 +138,20 @@ class Pipeline:
             self._backlog = sum(batch.records for batch in pending)
             if not pending:
                 return None
-            batches, records = _first_round(pending)
-            started = time.monotonic()
-            read = derive(self._engine, batches, self._settings, [sources.mark_done(batches)])
+            landed = self._rounds.advance(pending)
         except BaseException:
             self._maybe_pending.set()
             raise
-        self._backlog -= records
-        if len(batches) < len(pending):
+        self._backlog -= landed.records
+        if landed.batches < len(pending):
             self._maybe_pending.set()
-        return (time.monotonic() - started) * max(1 - records / max(read, 1), 0)
+        return landed.repeated_s
 
     def _rebuild_part(self) -> bool:
         with self._assembly_lock:
+            if not rebuilding.is_running(self._engine):
+                return False
+            self._rounds.abandon()  # Landing after this part, they could put back older rows.
             return rebuilding.advance(self._engine, self._settings)
 
     def _work(self) -> None:
@@ -160,7 +169,9 @@ class Pipeline:
             if may_be_rebuilding:
                 self._closing.wait(0.01)
             elif not self._closing.is_set():
-                self._maybe_pending.wait()
+                if not self._maybe_pending.wait(_IDLE_S):
+                    self._stop_assemblers()
+                    self._maybe_pending.wait()
                 self._rest(repeated_s or 0)
 
     def _rest(self, repeated_s: float) -> None:
@@ -170,16 +181,6 @@ class Pipeline:
         keeps it a fixed share of the time, so the total stays linear in the task's length.
         """
         until = time.monotonic() + _GATHER_S + 4 * repeated_s
-        while self._backlog < _ROUND_RECORDS and time.monotonic() < until:
+        while self._backlog < ROUND_RECORDS and time.monotonic() < until:
             if self._closing.wait(0.025):
                 return
-
-
-def _first_round(pending: list[sources.Batch]) -> tuple[list[int], int]:
-    batches, records, size_bytes = [], 0, 0
-    for batch in pending:
-        batches.append(batch.batch)
-        records, size_bytes = records + batch.records, size_bytes + batch.size_bytes
-        if records >= _ROUND_RECORDS or size_bytes >= _ROUND_BYTES:
-            break
-    return batches, records

@@ -47,11 +47,11 @@ def advance(engine: Engine, settings: Settings) -> bool:
 
 def _fingerprint(settings: Settings) -> str:
     chosen = settings.model_dump_json(include=_DERIVING_SETTINGS)
-    return hashlib.sha256((_code_digest() + chosen).encode()).hexdigest()
+    return hashlib.sha256((code_digest() + chosen).encode()).hexdigest()
 
 
 @cache
-def _code_digest() -> str:
+def code_digest() -> str:
     """Of the source itself, since a version number is easily left unchanged."""
     digest = hashlib.sha256(metadata.version("genai-prices").encode())
     for package in _PACKAGES:

@@ -56,8 +56,14 @@ class DuckDB:
         self._is_broken = False
 
     def query(self, statement: sa.SelectBase, *, patient: bool = False) -> list[dict[str, Any]]:
-        sql, parameters = to_sql(statement)
         limit_ms = 0 if patient else max(round(self._limits.query_timeout_s * 1000), 1)
+        return from_arrow(self._fetch(statement, limit_ms))
+
+    def fetch(self, statement: sa.SelectBase) -> pa.Table:
+        return self._fetch(statement, 0)
+
+    def _fetch(self, statement: sa.SelectBase, limit_ms: int) -> pa.Table:
+        sql, parameters = to_sql(statement)
         for _ in range(0 if self._reader.in_snapshot else 2):
             root = self._root
             try:
@@ -67,10 +73,10 @@ class DuckDB:
                     raise
         return self._read(sql, parameters, limit_ms)
 
-    def _read(self, sql: str, parameters: list[Any], limit_ms: int) -> list[dict[str, Any]]:
+    def _read(self, sql: str, parameters: list[Any], limit_ms: int) -> pa.Table:
         with self._failures("read"):
             self._limit_time(limit_ms)
-            return from_arrow(self._cursor().sql(sql, params=parameters).to_arrow_table())
+            return self._cursor().sql(sql, params=parameters).to_arrow_table()
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:

@@ -1,0 +1,120 @@
+"""Helper processes that turn records into rows, so that heavy ingest can use every core.
+
+They hold no state and touch no database. Whatever goes wrong in one, the work is done here instead.
+``multiprocessing`` would not do: its children run the main module again, which Streamlit replaces
+with a page, and they outlive a server that is killed.
+"""
+
+import gc
+import logging
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from steptrace_analysis.settings import Settings
+from steptrace_collector.pipeline.deriving import Work, make_rows
+from steptrace_collector.pipeline.rebuilding import code_digest
+from steptrace_store.derived import Replacement
+
+log = logging.getLogger("steptrace.collector")
+
+_WORTH_STARTING_RECORDS = 2000
+_WORTH_SENDING_RECORDS = 200
+# Arrow would import pandas, and a signal for the server's group is the server's to act on.
+_PROGRAM = f"""
+import signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+sys.modules["pandas"] = None
+sys.path[:] = sys.argv[1:]
+from {__name__} import serve
+serve()
+"""
+
+
+class Assemblers:
+    """Started by the first large piece of work. One thread at a time may call its methods."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.count = min(settings.server.assembly_processes, os.cpu_count() or 1)
+        self._settings = settings
+        self._threads: ThreadPoolExecutor | None = None
+        self._idle: list[_Process] = []
+
+    def start(self, work: Work) -> Callable[[], Replacement]:
+        """Returns the function that waits for the rows."""
+        size = _WORTH_SENDING_RECORDS if self._threads else _WORTH_STARTING_RECORDS
+        if not self.count or len(work.fetched) < size:
+            return partial(make_rows, work, self._settings)
+        self._threads = self._threads or ThreadPoolExecutor(self.count, "steptrace-assembler")
+        return self._threads.submit(self._make_rows, work).result
+
+    def stop(self) -> None:
+        """Give the memory back. They start again when they are needed."""
+        if self._threads:
+            self._threads.shutdown()
+            self._threads = None
+        while self._idle:
+            self._idle.pop().close()
+
+    def _make_rows(self, work: Work) -> Replacement:
+        process = None
+        try:
+            try:
+                process = self._idle.pop()
+            except IndexError:
+                process = _Process()
+            rows = process.ask((code_digest(), work, self._settings))
+        except (OSError, EOFError, pickle.PickleError) as error:
+            log.warning("an assembly process failed (%r); the server does its work", error)
+            if process:
+                process.close()
+            return make_rows(work, self._settings)
+        self._idle.append(process)
+        return rows if isinstance(rows, Replacement) else make_rows(work, self._settings)
+
+
+class _Process:
+    def __init__(self) -> None:
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-c", _PROGRAM, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+
+    def ask(self, question: Any) -> Any:
+        assert self._child.stdin and self._child.stdout
+        pickle.dump(question, self._child.stdin, pickle.HIGHEST_PROTOCOL)
+        self._child.stdin.flush()
+        return pickle.load(self._child.stdout)
+
+    def close(self) -> None:
+        self._child.kill()
+        with suppress(OSError), self._child:
+            pass
+
+
+def serve() -> None:
+    """The helper's side. It ends when the server does, since that closes its input."""
+    answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    logging.disable()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        while True:
+            answer = _answer(*pickle.load(sys.stdin.buffer))
+            pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
+            answers.flush()
+
+
+def _answer(digest: str, work: Work, settings: Settings) -> Replacement | None:
+    """Nothing if the package was upgraded under the server, or if there is something to log."""
+    if digest != code_digest():
+        return None
+    rows = make_rows(work, settings)
+    return None if rows.has_problems else rows

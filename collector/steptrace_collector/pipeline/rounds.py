@@ -1,0 +1,86 @@
+"""Pending batches, assembled a round at a time. Several may be under way; they land in order."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from steptrace_analysis.settings import Settings
+from steptrace_collector.pipeline.assemblers import Assemblers
+from steptrace_collector.pipeline.deriving import make_rows, read_work
+from steptrace_store import sources
+from steptrace_store.derived import Replacement
+from steptrace_store.engine import Engine
+
+ROUND_RECORDS = 3000
+_ROUND_BYTES = 32 * 2**20
+
+
+class Landed(NamedTuple):
+    batches: int
+    records: int
+    repeated_s: float
+    """The time spent on records that were assembled before."""
+
+
+class _Round(NamedTuple):
+    batches: list[sources.Batch]
+    records_read: int
+    started: float
+    rows: Callable[[], Replacement]
+
+
+class Rounds:
+    """A later round has read all that an earlier one has, so the last to land is the fullest."""
+
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self.assemblers: Assemblers | None = None
+        self._engine = engine
+        self._settings = settings
+        self._under_way: deque[_Round] = deque()
+
+    def advance(self, pending: list[sources.Batch]) -> Landed:
+        """Start what there is room for, and land the oldest. ``pending`` is not empty."""
+        taken = {batch.batch for each in self._under_way for batch in each.batches}
+        waiting = [batch for batch in pending if batch.batch not in taken]
+        try:
+            while waiting and len(self._under_way) <= (
+                self.assemblers.count if self.assemblers else 0
+            ):
+                batches, is_full = _first_round(waiting)
+                if self._under_way and not is_full:
+                    break
+                self._under_way.append(self._start(batches))
+                del waiting[: len(batches)]
+            return self._land(self._under_way.popleft())
+        except BaseException:
+            self.abandon()
+            raise
+
+    def abandon(self) -> None:
+        """Their batches are still marked, and will be read afresh."""
+        self._under_way.clear()
+
+    def _start(self, batches: list[sources.Batch]) -> _Round:
+        started = time.monotonic()
+        work = read_work(self._engine, [batch.batch for batch in batches])
+        here = partial(make_rows, work, self._settings)
+        rows = self.assemblers.start(work) if self.assemblers else here
+        return _Round(batches, len(work.fetched), started, rows)
+
+    def _land(self, done: _Round) -> Landed:
+        mark = sources.mark_done([batch.batch for batch in done.batches])
+        self._engine.write([*done.rows().changes(self._engine), mark])
+        records = sum(batch.records for batch in done.batches)
+        repeated = max(1 - records / max(done.records_read, 1), 0)
+        return Landed(len(done.batches), records, (time.monotonic() - done.started) * repeated)
+
+
+def _first_round(waiting: list[sources.Batch]) -> tuple[list[sources.Batch], bool]:
+    records = size_bytes = 0
+    for count, batch in enumerate(waiting, 1):
+        records, size_bytes = records + batch.records, size_bytes + batch.size_bytes
+        if records >= ROUND_RECORDS or size_bytes >= _ROUND_BYTES:
+            return waiting[:count], True
+    return waiting[:], False

@@ -1,0 +1,56 @@
+"""Find a few ids among millions of rows.
+
+DuckDB has no index that stays on disk, and reads a column of numbers ten times as fast as one of
+ids. So beside an id stands a number made from it, and a look-up first asks that column where to
+read. Other engines index the ids themselves, and leave the hint out.
+"""
+
+import zlib
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+from steptrace_store.functions import one_of
+from steptrace_store.tables import arrivals, tasks
+
+
+class _Hint(FunctionElement[bool]):
+    """``(condition)``: true of every row that the rest of the query keeps."""
+
+    type = sa.Boolean()
+    inherit_cache = True
+
+
+@compiles(_Hint)
+def _hint(hint: _Hint, compiler: SQLCompiler, **kw: Any) -> str:
+    return f"({compiler.process(hint.clauses, **kw)})" if compiler.dialect.name == "duckdb" else "1"
+
+
+def id_key(text: str) -> int:
+    """Stored in source tables, so it can never change."""
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def tasks_named(ids: Collection[str]) -> sa.ColumnElement[bool]:
+    near = sa.select(tasks.c.revision).where(one_of(tasks.c.id_key, _keys(ids))).correlate(None)
+    return one_of(tasks.c.task_id, ids) & _Hint(tasks.c.revision.in_(near))
+
+
+def arrivals_naming(ids: Collection[str]) -> sa.ColumnElement[bool]:
+    """As their stream or as their link."""
+    near = sa.union_all(
+        *(
+            sa.select(arrivals.c.batch).where(one_of(column, _keys(ids))).correlate(None)
+            for column in (arrivals.c.stream_key, arrivals.c.link_key)
+        )
+    )
+    named = one_of(arrivals.c.stream, ids) | one_of(arrivals.c.link, ids)
+    return named & _Hint(arrivals.c.batch.in_(near))
+
+
+def _keys(ids: Collection[str]) -> set[int]:
+    return set(map(id_key, ids))

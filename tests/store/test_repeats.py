@@ -1,0 +1,163 @@
+import json
+import random
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from steptrace_analysis.errors import UnavailableError
+from steptrace_analysis.jsontext import dumps
+from steptrace_analysis.records import Record
+from steptrace_analysis.service import Deletion, Selection
+from steptrace_analysis.settings import Settings
+from steptrace_app.service.local import LocalService
+from steptrace_store import tables
+from steptrace_store.opening import open_engine
+from steptrace_store.repeats import Cutter, read_cut, restored
+from tests.spans import AGENT, CHAT, records, span, span_id, trace_id
+
+
+@pytest.fixture
+def engine(tmp_path):
+    return open_engine(str(tmp_path / "a.duckdb"))
+
+
+@pytest.fixture
+def service(engine):
+    with closing(LocalService(engine, Settings())) as service:
+        yield service
+
+
+def prose(seed, words=150):
+    rng = random.Random(seed)
+    return " ".join(f"{rng.getrandbits(20):x}退" for _ in range(words))
+
+
+def history(turns, seed=""):
+    return [{"role": "user", "content": prose(f"{seed}{n}")} for n in range(turns)]
+
+
+def call(number, messages, trace=1, parent=None):
+    sent = CHAT | {"gen_ai.input.messages": json.dumps(messages)}
+    return span(trace, number, sent, parent=parent)
+
+
+def stored_bytes(engine):
+    rows = engine.query(sa.select(tables.records.c.body, tables.records.c.repeats))
+    return sum(len(row["body"]) + len(row["repeats"] or "") for row in rows)
+
+
+def found(service, text):
+    return sorted(task["task_id"] for task in service.find_tasks(Selection(q=text))["tasks"])
+
+
+def flattened(messages):
+    return {
+        f"llm.input_messages.{n}.message.{key}": value
+        for n, message in enumerate(messages)
+        for key, value in message.items()
+    } | {"input.value": json.dumps(messages)}
+
+
+SHAPES = {
+    "messages": lambda messages: {"input": messages},
+    "json text": lambda messages: {"input": json.dumps(messages)},
+    "flattened and whole": flattened,
+    "one prompt": lambda messages: {"input": "\n".join(m["content"] for m in messages)},
+    "sliding window": lambda messages: {"input": [messages[0], *messages[-20:]]},
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_late_call_takes_no_more_room_than_an_early_one(shape):
+    cutter, sizes = Cutter(), []
+    chats = {agent: history(60, agent) for agent in "abc"}
+    for turns in range(1, 61):
+        for place, messages in enumerate(chats.values()):
+            body = SHAPES[shape](messages[:turns])
+            kept, _, repeats = cutter.cut(Record("span", "t", "k", body), dumps(body), turns, place)
+            sizes.append(len(kept) + len(repeats or ""))
+    assert sum(sizes[-30:]) < 1.2 * sum(sizes[75:105]) < len(dumps(body)) * 30 / 3
+
+
+def test_long_tool_results_do_not_push_the_history_out():
+    cutter, messages = Cutter(), history(12)
+    for turn in range(5, 12):
+        chat = {"name": "chat", "input": messages[:turn]}
+        *_, repeats = cutter.cut(Record("span", "t", "k", chat), dumps(chat), turn, 0)
+        assert bool(repeats) == (turn > 5)
+        for place in range(1, 12):
+            tool = {"name": "read", "result": prose(f"{turn} {place}", 500)}
+            cutter.cut(Record("span", "t", "k", tool), dumps(tool), turn, place)
+
+
+PIECES = [*(prose(n, 20 * n) for n in range(12)), '"', "\\", "\n", "\x1e", "a" * 2000, "😀" * 300]
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.lists(st.sampled_from(PIECES), min_size=4, max_size=14), max_size=6))
+def test_any_cut_body_is_text_and_comes_back_as_it_was(bodies):
+    cutter, whole = Cutter(), [dumps({"parts": parts, "all": "".join(parts)}) for parts in bodies]
+    for place, body in enumerate(whole):
+        kept, _, repeats = cutter.cut(Record("span", "t", "k", {}), body, 1, place)
+        cut = repeats and read_cut(repeats)
+        text = kept.decode().encode()
+        assert (restored(text, cut, whole[cut.place]) if cut else text) == body
+
+
+def test_every_way_of_reading_gives_the_whole_history(service, engine, monkeypatch):
+    monkeypatch.setattr("steptrace_app.service.payloads._SMALL_TASK_RECORDS", 0)
+    monkeypatch.setattr("steptrace_store.exporting._RECORDS_AT_ONCE", 4)
+    messages = history(20)
+    sent = records(*(call(n, messages[:n]) for n in range(1, 21)))
+    for start in range(0, 20, 3):
+        service.add_records(sent[start : start + 3])
+    assert stored_bytes(engine) < sum(len(dumps(record.body)) for record in sent) / 3
+    steps = service.get_task(trace_id(1))["steps"]
+    assert [step["input"] for step in steps] == [messages[:n] for n in range(1, 21)]
+    assert service.get_step(trace_id(1), span_id(19))["input"] == messages[:19]
+    exported = sorted(service.export(Selection()), key=lambda record: record.key)
+    assert [record.body for record in exported] == [record.body for record in sent]
+
+
+def test_a_phrase_that_is_partly_repeated_is_found(service):
+    start = history(4)
+    for n in (1, 2):
+        last = {"role": "user", "content": f"{prose('long', 100)} order A-100{n}"}
+        service.add_records(records(call(n, [*start, last])))
+    assert found(service, f'"{prose("long", 100)[-300:].strip()} order A-1002"') == [trace_id(1)]
+
+
+def test_tasks_in_one_trace_are_found_and_deleted_apart(service, engine):
+    rules = [*history(4, "rules"), {"role": "user", "content": "never refund twice"}, *history(2)]
+    for n, name in ((10, "a"), (20, "b"), (30, "c")):
+        own = [*rules, {"role": "user", "content": f"secret-of-{name}"}]
+        root = span(1, n, AGENT | {"task.id": name})
+        service.add_records(records(call(n + 1, own, parent=n), call(n + 2, own, parent=n), root))
+    assert stored_bytes(engine) < 3 * len(json.dumps(rules))
+    assert found(service, '"never refund twice"') == ["a", "b", "c"]
+    assert found(service, "secret-of-b") == ["b"]
+    before = service.get_task("c")["steps"]
+    for name in "ab":
+        service.delete(Deletion(task_ids=(name,)))
+        assert service.get_task("c")["steps"] == before
+        assert not any(f"secret-of-{name}" in str(r.body) for r in service.export(Selection()))
+    assert found(service, '"never refund twice"') == ["c"]
+
+
+def test_nothing_refers_to_a_record_that_was_deleted_or_never_written(service, engine, monkeypatch):
+    messages = history(8)
+    service.add_records(records(call(1, messages[:6])))
+    service.delete(Deletion(task_ids=(trace_id(1),)))
+
+    def fail(_):
+        raise UnavailableError("the disk is full")
+
+    with monkeypatch.context() as patch, pytest.raises(UnavailableError):
+        patch.setattr(engine, "write", fail)
+        service.add_records(records(call(1, messages[:7], trace=2)))
+    service.add_records(records(call(2, messages), call(2, messages, trace=2)))
+    for trace in (1, 2):
+        assert [step["input"] for step in service.get_task(trace_id(trace))["steps"]] == [messages]
