@@ -61,7 +61,8 @@ def parse_if_json(value: Any) -> Any:
         parsed = loads(value)
     except ValueError:
         return value
-    may_be_deep = len(value) > 2 * MAX_DEPTH and value.count("[") + value.count("{") > MAX_DEPTH
+    opens_late = value.find("{", MAX_DEPTH) >= 0 or value.find("[", MAX_DEPTH) >= 0
+    may_be_deep = opens_late and value.count("[") + value.count("{") > MAX_DEPTH
     return value if may_be_deep and is_too_deep(parsed) else parsed
 
 

@@ -1,7 +1,7 @@
 """From events to steps: merge those that share an id, give each a kind, and order them."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, cast
 
 from steptrace.event import TOKEN_FIELDS, Kind, Step
@@ -60,16 +60,19 @@ def is_timed(step: Step) -> bool:
 
 def ended_at(step: Step) -> str:
     """When a step that has a start time ended."""
+    return to_iso(end_of(step))
+
+
+def end_of(step: Step) -> datetime:
+    start = from_iso(step["started_at"])
     try:
-        return to_iso(
-            from_iso(step["started_at"]) + timedelta(milliseconds=step.get("latency_ms", 0))
-        )
+        return start + timedelta(0, 0, 0, step.get("latency_ms", 0))
     except OverflowError:
-        return step["started_at"]
+        return start
 
 
 def mark_derived(step: Step, *fields: str) -> None:
-    step["derived"] = sorted({*step.get("derived", ()), *fields})
+    step["derived"] = sorted({*step["derived"], *fields} if "derived" in step else fields)
 
 
 def _merge(events: list[Step]) -> Step:

@@ -53,6 +53,8 @@ class Ending(NamedTuple):
 
 def nearest_outcome(terminal: str) -> Outcome:
     """Map a sender's own word for an ending. One that resembles nothing is ``unknown``."""
+    if terminal in TERMINALS:
+        return terminal
     words = re.sub(r"[\s_-]+|(?<=[a-z])(?=[A-Z])", " ", terminal.strip()).lower()
     for outcome in TERMINALS:
         if words == outcome.replace("_", " "):
@@ -76,10 +78,10 @@ def ending(steps: list[Step]) -> Ending:
     def end(step: Step) -> str:
         return ended_at(step) if is_timed(step) else times.get(step["step_id"], "")
 
-    last = max(
-        terminals,
-        key=lambda s: (end(s), s.get("seq", 0), s["terminal"] != "awaiting_approval", s["step_id"]),
-    )
+    def lateness(step: Step) -> tuple[str, int, bool, str]:
+        return end(step), step.get("seq", 0), step["terminal"] != "awaiting_approval", step["step_id"]
+
+    last = max(terminals, key=lateness) if len(terminals) > 1 else terminals[0]
     return Ending(
         outcome=nearest_outcome(last["terminal"]),
         inferred=has_inferred_terminal(last),

@@ -1,14 +1,15 @@
 """The one-row summary of a task's ordered steps."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Literal
 
 from steptrace.event import Step, has_failed
-from steptrace.times import from_iso
+from steptrace.times import from_iso, to_iso
 from steptrace_analysis.calls import count_calls, is_counted, is_model_call, is_tool_call
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.merge import ended_at, is_timed
+from steptrace_analysis.merge import end_of, is_timed
 from steptrace_analysis.outcomes import (
     Ending,
     default_success,
@@ -30,7 +31,7 @@ def summarise(
     judged = verdict(steps, scores)
     assumed = default_success(end.outcome, escalated_is_success=settings.escalated_is_success)
     timed = [step for step in steps if is_timed(step)]
-    ends = {step["step_id"]: ended_at(step) for step in steps}
+    ended = max(map(end_of, steps))
     started_at = min(step["started_at"] for step in timed or steps)
     counted = [step for step in steps if is_counted(step)]
     tools = [step for step in counted if is_tool_call(step)]
@@ -41,10 +42,10 @@ def summarise(
         task_id=task_id,
         trace_ids=sorted({step["trace_id"] for step in steps if "trace_id" in step}),
         started_at=started_at,
-        last_event_at=max(ends.values()),
+        last_event_at=to_iso(ended),
         timed=bool(timed),
         latency_ms=(
-            _elapsed_ms(started_at, max(ends[step["step_id"]] for step in timed))
+            _elapsed_ms(started_at, ended if len(timed) == len(steps) else max(map(end_of, timed)))
             if timed
             else _latency_without_times(steps)
         ),
@@ -123,8 +124,8 @@ def _basis(
     return "inferred" if end.inferred else "declared"
 
 
-def _elapsed_ms(start: str, end: str) -> float:
-    return round((from_iso(end) - from_iso(start)).total_seconds() * 1000, 3)
+def _elapsed_ms(start: str, end: datetime) -> float:
+    return round((end - from_iso(start)).total_seconds() * 1000, 3)
 
 
 def _latency_without_times(steps: list[Step]) -> float | None:

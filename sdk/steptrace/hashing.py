@@ -25,10 +25,8 @@ def canonical_json(value: Any) -> str:
     if isinstance(value, str):
         return encode_basestring(value)
     if isinstance(value, dict):
-        members = (
-            f"{encode_basestring(key)}:{canonical_json(value[key])}"
-            for key in sorted(value, key=_utf16_units)
-        )
+        keys = sorted(value, key=None if "".join(value).isascii() else _utf16_units)
+        members = [f"{encode_basestring(key)}:{canonical_json(value[key])}" for key in keys]
         return "{" + ",".join(members) + "}"
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(canonical_json, value)) + "]"

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
+_TIME = pa.timestamp("us")
 _TYPES = (
     (sa.BigInteger, pa.int64()),
     (sa.Double, pa.float64()),
     (sa.Boolean, pa.bool_()),
-    (sa.DateTime, pa.timestamp("us")),
+    (sa.DateTime, _TIME),
     (sa.ARRAY, pa.list_(pa.string())),
 )
 
@@ -30,19 +31,31 @@ def schema_of(table: sa.Table) -> pa.Schema:
 
 def to_arrow(table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
     """A column that a row lacks is null, and a key that is no column is ignored."""
-    schema = schema_of(table)
-    times = {field.name for field in schema if pa.types.is_timestamp(field.type)}
-    given = pa.struct(
-        field.with_type(pa.string()) if field.name in times else field for field in schema
-    )
-    columns = pa.Table.from_struct_array(pa.array(rows, given)).columns
-    return pa.table(
+    fields, used = _fields_of(table), set[str]().union(*rows)
+    given = [(name, kind) for name, kind, _ in fields if name in used]
+    columns = iter(pa.array(rows, pa.struct(given)).flatten())
+    return pa.Table.from_arrays(
         [
-            column.cast(pa.timestamp("us", "UTC")) if name in times else column
-            for name, column in zip(schema.names, columns, strict=True)
+            (_as_times(next(columns)) if is_time else next(columns))
+            if name in used
+            else pa.nulls(len(rows), _TIME if is_time else kind)
+            for name, kind, is_time in fields
         ],
-        schema=schema,
+        schema=schema_of(table),
     )
+
+
+@cache
+def _fields_of(table: sa.Table) -> list[tuple[str, pa.DataType, bool]]:
+    """Each column's name, the type in which it is given, and whether it is a time."""
+    return [
+        (field.name, pa.string() if field.type == _TIME else field.type, field.type == _TIME)
+        for field in schema_of(table)
+    ]
+
+
+def _as_times(texts: pa.Array) -> pa.Array:
+    return texts.cast(pa.timestamp("us", "UTC")).view(_TIME)
 
 
 def from_arrow(result: pa.Table) -> list[dict[str, Any]]:
@@ -58,5 +71,5 @@ def from_arrow(result: pa.Table) -> list[dict[str, Any]]:
 
 def times_as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """As ``steptrace.times.to_iso`` writes them."""
-    spaced = column.cast(pa.timestamp("us")).cast(pa.string())
+    spaced = column.cast(_TIME).cast(pa.string())
     return pc.utf8_replace_slice(pc.utf8_replace_slice(spaced, 10, 11, "T"), 26, 26, "Z")

@@ -42,7 +42,7 @@ def rows_of(
         **identity,
         **{f"silent_{name}": cast("Row", silent)[name] for name in SILENT_FIELDS},
         "silent_first_finding": next(iter(silent["finding_types"]), None),
-        "attributes": sorted({a for s in task["steps"] for a in _pairs(s.get("attributes", {}))}),
+        "attributes": _attributes(task["steps"]),
         "id_key": id_key(task["task_id"]),
         "borrowed_text": borrowed_text or None,
         **_review_columns(task),
@@ -113,7 +113,7 @@ def _step_row(step: Step, position: int, shared: Row) -> Row:
         "is_tool_call": is_tool_call(step),
         "failed": has_failed(step),
     }
-    for name in SHORTENED_FIELDS.intersection(step):
+    for name in step.keys() & SHORTENED_FIELDS:
         row[name] = _short(row[name])
     if "candidates" in step:
         row["candidates"] = [_short(_name_of(candidate)) for candidate in step["candidates"]]
@@ -137,6 +137,17 @@ def _short(value: Any) -> str:
     return one_line(as_text(value), SHORT_TEXT_CHARS)
 
 
+def _attributes(steps: list[Step]) -> list[str]:
+    pairs: set[str] = set()
+    for step in steps:
+        for key, value in step.get("attributes", {}).items():
+            if type(value) is not str:
+                pairs.update(_pairs({key: value}))
+            elif len(value) <= SHORT_TEXT_CHARS:
+                pairs.add(f"{key}={value}")
+    return sorted({" ".join(pair.split()) for pair in pairs})
+
+
 def _pairs(attributes: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for key, value in attributes.items():
         if isinstance(value, dict):
@@ -144,4 +155,4 @@ def _pairs(attributes: dict[str, Any], prefix: str = "") -> Iterator[str]:
             continue
         for item in value if isinstance(value, list) else (value,):
             if not isinstance(item, dict | list) and len(text := as_text(item)) <= SHORT_TEXT_CHARS:
-                yield " ".join(f"{prefix}{key}={text}".split())
+                yield f"{prefix}{key}={text}"

@@ -20,7 +20,7 @@ from steptrace_store.stored import Stored
 
 log = logging.getLogger("steptrace.collector")
 
-_RECORDS_AT_ONCE = 200
+_RECORDS_AT_ONCE = 400
 """Few enough to stay in the processor's cache on their way from text to rows."""
 _MOST_TO_ISOLATE = 20
 """Finding a bad record takes several assemblies. Past this many, whole parts are set aside."""
