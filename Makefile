@@ -1,20 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE # Or each process would compile steptrace again.
 INSTALLED := .venv/.installed
 
-.PHONY: demo test check install
+.PHONY: demo test check installs reference install
 
 demo: $(INSTALLED)
 	$(BIN)/steptrace demo
 
 test: $(INSTALLED)-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 check: $(INSTALLED)-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+installs: | $(BIN)/pip
+	$(BIN)/python -m scripts.installs
+
+reference: $(INSTALLED)-dev
+	$(BIN)/python -m scripts.reference
 
 install: $(INSTALLED)-dev
 

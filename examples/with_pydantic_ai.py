@@ -5,7 +5,8 @@ import sys
 import shop
 import tracing
 from pydantic import BaseModel
-from pydantic_ai import Agent, ModelRetry
+from pydantic_ai import Agent
+from pydantic_ai.exceptions import ModelRetry
 
 
 class Reply(BaseModel):

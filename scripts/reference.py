@@ -1,8 +1,9 @@
-"""Write the reference pages that come from the code.
+"""Write the files that come from the code: the reference pages, and the public surface.
 
 python -m scripts.reference
 """
 
+import re
 import tempfile
 import types
 import typing
@@ -10,11 +11,14 @@ from collections.abc import Iterator
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import typer.main
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
+from starlette.testclient import TestClient
 
+from scripts.surface import choices_in, surface
 from steptrace_analysis.settings import Settings
 from steptrace_app.access.guard import scope_needed
 from steptrace_app.api.app import create_api
@@ -22,8 +26,8 @@ from steptrace_app.cli.main import app
 from steptrace_app.service.local import LocalService
 from steptrace_store.opening import open_engine
 
-DOCS = Path(__file__).parent.parent / "docs"
-NOTICE = "<!-- Made by `python -m scripts.reference`. Edit the code, not this page. -->"
+ROOT = Path(__file__).parent.parent
+NOTICE = "<!-- Made by `make reference`. Edit the code, not this page. -->"
 
 CLI_INTRO = """# Commands
 
@@ -40,6 +44,8 @@ take the same times as its fields do. The scope applies once the server has
 A failure is `{"error": "…"}`, except on OTLP routes, which answer as OTLP specifies. The routes
 that store return `accepted`, and `rejected` with each item's `position` (from 0) and `reason`; they
 answer 400 when nothing was valid. Bodies may be chunked, gzip or deflate.
+
+Any route that is not listed here is [private](compatibility.md).
 """
 SETTINGS_INTRO = """# Settings
 
@@ -53,12 +59,6 @@ def cell(text: object) -> str:
     return " ".join(str(text or "").split()).replace("|", "\\|")
 
 
-def choices_in(annotation: object) -> list[str]:
-    if isinstance(annotation, str):
-        return [annotation]
-    return [choice for inner in typing.get_args(annotation) for choice in choices_in(inner)]
-
-
 def cli_page() -> Iterator[str]:
     yield CLI_INTRO
     for name, command in typer.main.get_command(app).commands.items():
@@ -68,19 +68,29 @@ def cli_page() -> Iterator[str]:
             yield "\n| Argument | Meaning | Default |\n|---|---|---|"
         for parameter in own:
             is_flag = parameter.param_type_name == "option"
-            names = ", ".join(parameter.opts) if is_flag else parameter.name.upper()
+            names = (
+                ", ".join(parameter.opts + parameter.secondary_opts)
+                if is_flag
+                else parameter.name.upper()
+            )
             choices = choices_in(parameter.type_descriptor.annotation)
             meaning = cell(parameter.help) + (f" One of {', '.join(choices)}." if choices else "")
             default = "required" if parameter.required else parameter.default
             yield f"| `{names}` | {meaning} | {cell(default)} |"
 
 
-def api_page() -> Iterator[str]:
+def served() -> tuple[dict[str, Any], list[str]]:
+    """The API's schema, and the names of the Prometheus metrics."""
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(LocalService(open_engine(f"{folder}/empty.duckdb"), Settings())) as service,
     ):
-        paths = create_api(service, "").openapi()["paths"]
+        client = TestClient(create_api(service, ""))
+        metrics = re.findall(r"# TYPE (.*)", client.get("/metrics").text)
+        return client.get("/v1/openapi.json").json(), metrics
+
+
+def api_page(paths: dict[str, Any]) -> Iterator[str]:
     yield API_INTRO
     yield "| Route | Does | Parameters | Scope |\n|---|---|---|---|"
     for path, methods in paths.items():
@@ -137,11 +147,15 @@ def default_of(field: FieldInfo) -> str:
     return f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
 
-def pages() -> dict[str, str]:
-    made = {"cli.md": cli_page(), "api.md": api_page(), "settings.md": settings_page()}
-    return {name: "\n".join([*lines, "", NOTICE, ""]) for name, lines in made.items()}
+def files() -> dict[Path, str]:
+    schema, metrics = served()
+    pages = {"cli": cli_page(), "api": api_page(schema["paths"]), "settings": settings_page()}
+    return {
+        ROOT / "docs" / f"{name}.md": "\n".join([*lines, "", NOTICE, ""])
+        for name, lines in pages.items()
+    } | {ROOT / "docs" / "surface.txt": surface(schema, metrics)}
 
 
 if __name__ == "__main__":
-    for name, text in pages().items():
-        (DOCS / name).write_text(text, encoding="utf-8")
+    for path, text in files().items():
+        path.write_text(text, encoding="utf-8")

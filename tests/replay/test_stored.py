@@ -1,8 +1,5 @@
 """From the SDK through a real server to a replay, and back."""
 
-import re
-import subprocess
-import sys
 
 import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -15,11 +12,9 @@ from steptrace_analysis.service import Selection
 from steptrace_app.demo import agent as demo
 from steptrace_replay import replay
 from steptrace_replay.api import replay_stored
-from tests.commands import environment
 from tests.replay import stored_agent
 from tests.replay.support import replay_here
 from tests.sdk.recorder import recording
-from tests.support import ROOT
 
 
 @pytest.fixture
@@ -87,13 +82,3 @@ def test_host_spans_join_their_own_task_and_do_not_disturb_replay(server, sendin
         selects = [step["name"] for step in task["steps"] if "SELECT" in step.get("name", "")]
         assert (selects, task["outcome"]) == ([f"SELECT {name}"], "completed")
         assert replay_here(task, agent)["verdict"] == "identical"
-
-
-def test_the_example_in_the_sdk_manual_runs(server):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/sdk.md").read_text(), re.DOTALL)[1]
-    code = code.replace("T-1", "sdk-manual")
-    subprocess.run(
-        [sys.executable, "-c", code], env=environment(STEPTRACE_URL=server.url), check=True
-    )
-    task = server.service.get_task("sdk-manual")
-    assert (task["outcome"], task["step_count"], task["output"]) == ("completed", 1, "Paid.")

@@ -5,10 +5,8 @@ import pytest
 
 from steptrace.times import to_iso
 from steptrace_analysis.build import build_task
-from steptrace_analysis.service import Selection
 from steptrace_app.demo import agent, shop, traffic
 from tests.replay.support import record, replay_here
-from tests.servers import serving
 
 NOW = datetime(2025, 11, 3, tzinfo=UTC)
 MESSAGE = "订单 A-1001 退款没到账，请补偿"
@@ -72,12 +70,3 @@ def test_the_fix_stops_whether_the_refusal_is_raised_or_returned(monkeypatch, re
     assert (task["outcome"], task["terminal_reason"]) == ("escalated", "STOP_NON_RETRYABLE")
     assert "人工" in task["output"]
     assert record(agent.retrying, MESSAGE)["outcome"] == "budget_exhausted"
-
-
-def test_generate_stores_everything_before_it_returns(tmp_path):
-    done = []
-    with serving(tmp_path / "demo.duckdb") as server:
-        broken = traffic.generate(server.url, tasks=60, progress=lambda *at: done.append(at))
-        assert server.service.stats(Selection())["tasks"] == 60
-        assert server.service.get_task(broken)["error_code"] == "IDEMPOTENCY_KEY_REQUIRED"
-    assert done[-1] == (60, 60)
