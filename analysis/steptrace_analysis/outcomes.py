@@ -79,7 +79,12 @@ def ending(steps: list[Step]) -> Ending:
         return ended_at(step) if is_timed(step) else times.get(step["step_id"], "")
 
     def lateness(step: Step) -> tuple[str, int, bool, str]:
-        return end(step), step.get("seq", 0), step["terminal"] != "awaiting_approval", step["step_id"]
+        return (
+            end(step),
+            step.get("seq", 0),
+            step["terminal"] != "awaiting_approval",
+            step["step_id"],
+        )
 
     last = max(terminals, key=lateness) if len(terminals) > 1 else terminals[0]
     return Ending(

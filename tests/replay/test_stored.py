@@ -1,6 +1,5 @@
 """From the SDK through a real server to a replay, and back."""
 
-
 import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider

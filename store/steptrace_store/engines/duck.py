@@ -1,5 +1,6 @@
 """DuckDB: one file, owned by one process, with one writer and a cursor for each reader."""
 
+import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -15,14 +16,15 @@ from steptrace_analysis.operations import ServerSettings
 from steptrace_store.arrow import from_arrow
 from steptrace_store.engine import Append, Change, Create, Drop, Put, Remove
 from steptrace_store.engines.duck_sql import create_table, to_sql
+from steptrace_store.engines.duck_upkeep import Upkeep, has_payloads
 from steptrace_store.tables import DERIVED_TABLES, SOURCE_TABLES
+
+log = logging.getLogger("steptrace.store")
 
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
-    # Merging row groups rewrites their payloads at every checkpoint, and with large ones takes
-    # minutes and gigabytes. Without it, a group's space is freed when all its rows are deleted.
-    "max_vacuum_tasks": 0,
+    "max_vacuum_tasks": 0,  # See duck_upkeep.py.
     "python_enable_replacements": False,
     # Older file formats lack zstd. Naming one keeps a newer DuckDB from changing ours.
     "storage_compatibility_version": "v2.0.0",
@@ -49,6 +51,8 @@ class DuckDB:
     def __init__(self, path: Path, limits: ServerSettings, *, read_only: bool = False) -> None:
         self.name = str(path)
         self._path = path.absolute()
+        self._log = Path(f"{self._path}.wal")
+        self._upkeep = Upkeep()
         self._limits = limits
         self._root = _connect(path, limits, read_only=read_only)
         self._write_lock = threading.Lock()
@@ -94,16 +98,25 @@ class DuckDB:
         self._mend()
         # Closing the cursor rolls back whatever was not committed.
         with self._write_lock, self._failures("write"), closing(self._root.cursor()) as writer:
+            if rewrites := _rewrites_payloads(changes):
+                writer.execute("CHECKPOINT")
+            log_bytes = _size(self._log)
             writer.begin()
             for change in changes:
                 _apply(writer, change)
             writer.commit()
-            if any(isinstance(change, Create | Drop) for change in changes):
-                # DuckDB has failed to replay schema changes from its log after a crash.
+            # DuckDB has failed to replay schema changes from its log after a crash.
+            if rewrites or any(isinstance(change, Create | Drop) for change in changes):
                 writer.execute("CHECKPOINT")
+            if _size(self._log) < log_bytes or rewrites:
+                self._tidy(writer)
 
-    def next_turn(self) -> int:
-        return 0
+    def _tidy(self, writer: duckdb.DuckDBPyConnection) -> None:
+        try:
+            with self._failures("tidy"):
+                self._upkeep.after_checkpoint(writer)
+        except UnavailableError as error:  # The write itself is done.
+            log.warning("%s", error)
 
     def backup(self, path: Path) -> None:
         """A part at a time: ``COPY FROM DATABASE`` runs out of memory on large payloads."""
@@ -124,11 +137,7 @@ class DuckDB:
         return {name for (name,) in rows}
 
     def size_bytes(self) -> int:
-        size = 0
-        for path in (self._path, Path(f"{self._path}.wal")):
-            with suppress(FileNotFoundError):
-                size += path.stat().st_size
-        return size
+        return _size(self._path) + _size(self._log)
 
     def close(self) -> None:
         with self._write_lock:
@@ -185,6 +194,19 @@ class DuckDB:
             raise UnavailableError(f"could not {action} {self.name}: {cause}") from error
 
 
+def _rewrites_payloads(changes: Sequence[Change]) -> bool:
+    """Such rows outlive the ones around them, and in a shared group would keep their space."""
+    kinds = {type(c) for c in changes if isinstance(c, Append | Remove) and has_payloads(c.table)}
+    return len(kinds) == 2
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
 def _apply(writer: duckdb.DuckDBPyConnection, change: Change) -> None:
     match change:
         case Append(table, rows) if len(rows):
@@ -202,9 +224,8 @@ def _apply(writer: duckdb.DuckDBPyConnection, change: Change) -> None:
 
 
 def _in_parts(rows: duckdb.DuckDBPyRelation, table: sa.Table) -> Iterator[pa.Table]:
-    has_payloads = any(column.info.get("payload") for column in table.columns)
     part, size = [], 0
-    for batch in rows.to_arrow_reader(64 if has_payloads else 8192):
+    for batch in rows.to_arrow_reader(64 if has_payloads(table) else 8192):
         part.append(batch)
         if (size := size + batch.nbytes) >= _COPY_BYTES:
             yield pa.Table.from_batches(part)
