@@ -70,7 +70,9 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
         _log_to_stderr(service.privacy.text)
         service.pipeline.start_worker()
         stack.enter_context(_grpc(service, keyring, options))
-        stack.enter_context(repeating("retention", service.lifecycle.apply_retention, _HOUR_S))
+        stack.enter_context(
+            repeating("retention", service.lifecycle.apply_retention_hourly, _HOUR_S)
+        )
         stack.enter_context(service.alert_watcher(url).running())
         address = Address(url, own_token, instance=secrets.token_hex(8))
 

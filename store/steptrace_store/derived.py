@@ -13,7 +13,7 @@ from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Task
 from steptrace_store import tables
 from steptrace_store.arrow import to_arrow
-from steptrace_store.engine import Append, Change, Engine, Remove
+from steptrace_store.engine import Append, Change, Engine, Remove, Replace
 from steptrace_store.functions import one_of
 from steptrace_store.lookup import tasks_named
 from steptrace_store.rows import Row, rows_of
@@ -62,15 +62,15 @@ class Replacement:
     def has_problems(self) -> bool:
         return tables.problems.name in self.rows
 
-    def changes(self, engine: Engine) -> list[Change]:
-        return [
-            *removals(engine, self.ids),
-            *(
-                Append(table, pa.concat_tables(self.rows[table.name]))
-                for table in tables.DERIVED_TABLES
-                if table.name in self.rows
-            ),
-        ]
+    def changes(self, engine: Engine, turn: int) -> list[Change]:
+        rows = {
+            table: pa.concat_tables(self.rows[table.name])
+            for table in tables.DERIVED_TABLES
+            if table.name in self.rows
+        }
+        if engine.is_shared:
+            return [Replace(self.ids, turn, rows)]
+        return [*removals(engine, self.ids), *(Append(*each) for each in rows.items())]
 
 
 def set_aside(engine: Engine, limit: int = 50) -> list[Problem]:

@@ -39,8 +39,14 @@ class Replace:
     ids: Collection[str]
     turn: int
     rows: Mapping[sa.Table, pa.Table]
-    erase: bool = False
-    """Delete the rows of earlier turns now, instead of leaving them to a merge."""
+
+
+@dataclass(frozen=True)
+class Erase:
+    """Delete what earlier turns wrote for these ids, which has been replaced but may be on disk."""
+
+    ids: Collection[str]
+    before_turn: int
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Drop:
     table: sa.Table
 
 
-Change = Append | Remove | Put | Replace | Create | Drop
+Change = Append | Remove | Put | Replace | Erase | Create | Drop
 
 
 class Engine(Protocol):

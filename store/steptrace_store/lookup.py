@@ -2,7 +2,7 @@
 
 DuckDB has no index that stays on disk, and reads a column of numbers ten times as fast as one of
 ids. So beside an id stands a number made from it, and a look-up first asks that column where to
-read. Other engines index the ids themselves, and leave the hint out.
+read. Other engines index the ids themselves.
 """
 
 import zlib
@@ -19,7 +19,7 @@ from steptrace_store.tables import arrivals, tasks
 
 
 class _Hint(FunctionElement[bool]):
-    """``(condition)``: true of every row that the rest of the query keeps."""
+    """``(for DuckDB, for others)``: both true of every row that the rest of the query keeps."""
 
     type = sa.Boolean()
     inherit_cache = True
@@ -27,7 +27,8 @@ class _Hint(FunctionElement[bool]):
 
 @compiles(_Hint)
 def _hint(hint: _Hint, compiler: SQLCompiler, **kw: Any) -> str:
-    return f"({compiler.process(hint.clauses, **kw)})" if compiler.dialect.name == "duckdb" else "1"
+    by_number, by_id = hint.clauses
+    return f"({compiler.process(by_number if compiler.dialect.name == 'duckdb' else by_id, **kw)})"
 
 
 def id_key(text: str) -> int:
@@ -37,19 +38,19 @@ def id_key(text: str) -> int:
 
 def tasks_named(ids: Collection[str]) -> sa.ColumnElement[bool]:
     near = sa.select(tasks.c.revision).where(one_of(tasks.c.id_key, _keys(ids))).correlate(None)
-    return one_of(tasks.c.task_id, ids) & _Hint(tasks.c.revision.in_(near))
+    return one_of(tasks.c.task_id, ids) & _Hint(tasks.c.revision.in_(near), sa.true())
 
 
 def arrivals_naming(ids: Collection[str]) -> sa.ColumnElement[bool]:
-    """As their stream or as their link."""
-    near = sa.union_all(
-        *(
-            sa.select(arrivals.c.batch).where(one_of(column, _keys(ids))).correlate(None)
-            for column in (arrivals.c.stream_key, arrivals.c.link_key)
-        )
-    )
+    """As their stream or as their link. No index serves both, so each is asked by itself."""
+
+    def near(values: Collection[Any], *names: str) -> sa.ColumnElement[bool]:
+        batches = sa.select(arrivals.c.batch).correlate(None)
+        each = (batches.where(one_of(arrivals.c[name], values)) for name in names)
+        return arrivals.c.batch.in_(sa.union_all(*each))
+
     named = one_of(arrivals.c.stream, ids) | one_of(arrivals.c.link, ids)
-    return named & _Hint(arrivals.c.batch.in_(near))
+    return named & _Hint(near(_keys(ids), "stream_key", "link_key"), near(ids, "stream", "link"))
 
 
 def _keys(ids: Collection[str]) -> set[int]:

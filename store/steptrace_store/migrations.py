@@ -28,18 +28,21 @@ def stored_format(engine: Engine) -> int:
     names = engine.table_names()
     if not names:
         return 0
-    if not {"migrations", "arrivals"} <= names:
+    # Without transactions, the first migration may be under way elsewhere, or have been cut short.
+    is_begun = "migrations" in names and names <= {table.name for table in tables.SOURCE_TABLES}
+    if not ({"migrations", "arrivals"} <= names or (engine.is_shared and is_begun)):
         raise BadInputError(
             f"{engine.name} holds other tables ({', '.join(sorted(names)[:3])}) and is not a "
-            "steptrace database; pass another path as --db"
+            "steptrace database; pass another --db"
         )
     (row,) = engine.query(sa.select(sa.func.max(tables.migrations.c.number).label("number")))
-    if row["number"] > len(MIGRATIONS):
+    number = int(row["number"] or 0)
+    if number > len(MIGRATIONS):
         raise BadInputError(
-            f"{engine.name} has format {row['number']}, and this steptrace reads formats up to "
+            f"{engine.name} has format {number}, and this steptrace reads formats up to "
             f"{len(MIGRATIONS)}; upgrade steptrace. The database was not changed"
         )
-    return int(row["number"])
+    return number
 
 
 def migrate(engine: Engine) -> None:
@@ -47,14 +50,20 @@ def migrate(engine: Engine) -> None:
     for number, migration in enumerate(MIGRATIONS[done:], done + 1):
         row = to_arrow(tables.migrations, [{"number": number, "name": migration.__name__}])
         engine.write([*migration(), Append(tables.migrations, row)])
-    layout = _derived_layout()
-    if meta.get(engine, meta.DERIVED_LAYOUT) != layout:
+    has_rows = tables.tasks.name in engine.table_names()
+    layout, stored = _derived_layout(), meta.get(engine, meta.DERIVED_LAYOUT)
+    if stored != layout and has_rows and engine.is_shared:
+        raise BadInputError(
+            f"{engine.name} is in use by another version of steptrace, whose tables differ; use "
+            "that version, or follow Upgrading in docs/clickhouse.md. It was not changed"
+        )
+    if stored != layout or not has_rows:
         engine.write(
             [
-                *(Drop(table) for table in tables.DERIVED_TABLES),
-                *(Create(table) for table in tables.DERIVED_TABLES),
-                *meta.put(meta.DERIVED_LAYOUT, layout),
                 *meta.put(meta.DERIVED_BY, None),
+                *(Drop(table) for table in tables.DERIVED_TABLES if has_rows),
+                *meta.put(meta.DERIVED_LAYOUT, layout),
+                *(Create(table) for table in tables.DERIVED_TABLES),
             ]
         )
 

@@ -7,19 +7,50 @@ from pathlib import Path
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.operations import ServerSettings
 from steptrace_store.engine import Engine
+from steptrace_store.engines.clickhouse.engine import ClickHouse
 from steptrace_store.engines.duck import DuckDB
+from steptrace_store.locations import Embedded, Server, parse_location
 from steptrace_store.migrations import migrate, stored_format
 
 _DEFAULTS = ServerSettings()
 
 
-def open_engine(
-    location: str, limits: ServerSettings = _DEFAULTS, *, create: bool = True
-) -> Engine:
-    if "://" in location:
-        scheme = location.partition("://")[0]
-        raise BadInputError(f"--db takes the path of a file, not a {scheme}:// address")
-    path = Path(location).expanduser()
+def open_engine(db: str, limits: ServerSettings = _DEFAULTS, *, create: bool = True) -> Engine:
+    location = parse_location(db)
+    engine: Engine
+    if isinstance(location, Path):
+        engine = _open_file(location, limits, create)
+    else:
+        engine = _open_clickhouse(location, limits, create)
+    try:
+        migrate(engine)
+    except BaseException:
+        engine.close()
+        raise
+    return engine
+
+
+def _open_clickhouse(location: Server | Embedded, limits: ServerSettings, create: bool) -> Engine:
+    if isinstance(location, Embedded) and not location.folder.is_dir():
+        if not create:
+            raise _missing(location)
+        try:
+            location.folder.mkdir(0o700, parents=True)
+        except OSError as error:
+            raise BadInputError(f"could not make {location.folder}: {error.strerror}") from error
+    engine = ClickHouse(location, limits)
+    try:
+        if create:
+            engine.create_database()
+        elif not engine.table_names():
+            raise _missing(location)
+    except BaseException:
+        engine.close()
+        raise
+    return engine
+
+
+def _open_file(path: Path, limits: ServerSettings, create: bool) -> Engine:
     if path.is_dir():
         raise BadInputError(f"{path} is a folder; name a file, such as {path / 'steptrace.duckdb'}")
     if path.exists():
@@ -28,23 +59,21 @@ def open_engine(
         ) as probe:  # Opening to write may change it.
             stored_format(probe)
     elif not create:
-        raise BadInputError(
-            f"there is no database at {path}; pass --db or --url, or make one with "
-            "`steptrace serve` or `steptrace import`"
-        )
+        raise _missing(path)
     else:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             _create(path, limits)
         except OSError as error:
             raise BadInputError(f"could not make {path}: {error.strerror}") from error
-    engine = DuckDB(path, limits)
-    try:
-        migrate(engine)
-    except BaseException:
-        engine.close()
-        raise
-    return engine
+    return DuckDB(path, limits)
+
+
+def _missing(location: object) -> BadInputError:
+    return BadInputError(
+        f"there is no database at {location}; pass --db or --url, or make one with "
+        "`steptrace serve` or `steptrace import`"
+    )
 
 
 def _create(path: Path, limits: ServerSettings) -> None:

@@ -1,19 +1,51 @@
 """Find tasks to delete, and the changes that delete all there is of them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
 
 from steptrace_store import derived, sources, stored
 from steptrace_store.arrow import to_arrow
-from steptrace_store.engine import Append, Change, Engine, Remove
+from steptrace_store.engine import Append, Change, Engine, Erase, Remove, Replace
 from steptrace_store.functions import Lines, instant, one_of
 from steptrace_store.tables import arrivals, pending, records, steps, tasks
 
 _TRACE_KINDS = ("span", "log")
 _STREAMS_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class Removal:
+    of_sources: list[Change]
+    ids: set[str]
+    """Whose derived rows go."""
+    affected: list[sources.Arrival]
+    """Of the tasks that stay, and have to be assembled again."""
+
+    def at_once(self, engine: Engine) -> list[Change]:
+        """For one transaction."""
+        derived_rows = derived.removals(engine, self.ids)
+        return [*self.of_sources, *derived_rows, _pending_again(self.affected)]
+
+    def carry_out(self, engine: Engine, settle: Callable[[], None]) -> None:
+        """In a shared engine the derived rows go last, so a removal cut short can be repeated.
+
+        The turn outranks every assembly that may have read the removed records. What has arrived
+        for these ids meanwhile is assembled in a later one.
+        """
+        if not engine.is_shared:
+            engine.write(self.at_once(engine))
+            return
+        engine.write(self.of_sources)
+        turn = engine.next_turn()
+        left = sources.related_arrivals(engine, self.ids | {a.stream for a in self.affected})
+        empty = self.ids - {arrival.stream for arrival in left}
+        engine.write([_pending_again(left), Replace(empty, turn, {})])
+        settle()
+        engine.write([Erase(self.ids, turn)])
 
 
 def task_ids(
@@ -82,7 +114,7 @@ def replays_of(engine: Engine, ids: Collection[str]) -> set[str]:
     return found.difference(ids)
 
 
-def removal(engine: Engine, ids: Collection[str]) -> list[Change]:
+def removal(engine: Engine, ids: Collection[str]) -> Removal:
     """Of a trace that other tasks share, only the spans of these tasks go."""
     arrived = sources.related_arrivals(engine, ids)
     named = {name for arrival in arrived for name in (arrival.stream, arrival.link) if name}
@@ -101,19 +133,18 @@ def removal(engine: Engine, ids: Collection[str]) -> list[Change]:
             one_of(arrivals.c.stream, gone - kept)
             | (one_of(arrivals.c.stream, ids) & ~arrivals.c.is_trace),
         ),
-        *derived.removals(engine, gone - kept | set(ids)),
     ]
     if shared:
         own_spans = records.c.kind.in_(_TRACE_KINDS) & one_of(records.c.key, _keys(engine, ids))
         changes += [
             *stored.removal(engine, in_batches & one_of(records.c.stream, shared), own_spans),
             Remove(arrivals, arrivals.c.is_trace & one_of(arrivals.c.link, ids)),
-            _pending_again([arrival for arrival in arrived if arrival.stream in kept]),
         ]
-    return changes
+    again = [arrival for arrival in arrived if arrival.stream in kept] if shared else []
+    return Removal(changes, gone - kept | set(ids), again)
 
 
-def leftover_removals(engine: Engine, before: datetime) -> Iterator[list[Change]]:
+def leftover_removals(engine: Engine, before: datetime) -> Iterator[Removal]:
     """For old records that are part of no task: plain HTTP traces, scores of unknown tasks."""
     in_use = sa.union(
         sa.select(tasks.c.task_id), sa.select(steps.c.trace_id).where(steps.c.trace_id.is_not(None))
@@ -126,11 +157,12 @@ def leftover_removals(engine: Engine, before: datetime) -> Iterator[list[Change]
     )
     while rows := engine.query(statement.limit(_STREAMS_AT_ONCE), patient=True):
         streams = {row["stream"] for row in rows}
-        yield [
-            Remove(records, one_of(records.c.stream, streams)),
+        old = records.c.batch < _batch_at(before)
+        changes: list[Change] = [
+            Remove(records, one_of(records.c.stream, streams) & old),
             Remove(arrivals, one_of(arrivals.c.stream, streams)),
-            *derived.removals(engine, streams),
         ]
+        yield Removal(changes, streams, [])
 
 
 def _has(attribute: str) -> sa.ColumnElement[bool]:

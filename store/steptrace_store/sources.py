@@ -13,6 +13,7 @@ from steptrace_store.arrow import to_arrow
 from steptrace_store.engine import Append, Change, Engine, Remove
 from steptrace_store.functions import one_of, total
 from steptrace_store.lookup import arrivals_naming, id_key
+from steptrace_store.marks import finished, marks
 from steptrace_store.repeats import Cutter
 from steptrace_store.tables import arrivals, pending, records
 
@@ -31,6 +32,10 @@ class Batch(NamedTuple):
     batch: int
     records: int
     size_bytes: int
+    mark: int = 0
+    is_own: bool = True
+    age_s: float = 0
+    """These three are a shared engine's: see ``marks.py``."""
 
 
 def appending(batch: int, new: Sequence[Record], cutter: Cutter | None = None) -> list[Change]:
@@ -69,24 +74,29 @@ def appending(batch: int, new: Sequence[Record], cutter: Cutter | None = None) -
 
 
 def newest_batch(engine: Engine) -> int:
-    (row,) = _query(engine, sa.select(sa.func.max(arrivals.c.batch).label("batch")))
+    (row,) = _query(engine, sa.select(sa.func.max(_by_batch(engine).c.batch).label("batch")))
     return int(row["batch"] or 0)
 
 
 def pending_batches(engine: Engine) -> list[Batch]:
     """Oldest first."""
-    return [Batch(**row) for row in _query(engine, sa.select(pending).order_by(pending.c.batch))]
+    table = marks if engine.is_shared else pending
+    return [Batch(**row) for row in _query(engine, sa.select(table).order_by(table.c.batch))]
 
 
-def mark_done(batches: Collection[int]) -> Change:
-    return Remove(pending, one_of(pending.c.batch, batches))
+def mark_done(engine: Engine, batches: Sequence[Batch]) -> Change:
+    if engine.is_shared:
+        return Append(finished, to_arrow(finished, [batch._asdict() for batch in batches]))
+    return Remove(pending, one_of(pending.c.batch, [batch.batch for batch in batches]))
 
 
 def batches_below(engine: Engine, below: int, records: int) -> list[int]:
     """The next batches, newest first: as many as hold about this many records."""
-    size = total(arrivals.c.records).label("records")
-    statement = sa.select(arrivals.c.batch, size).where(arrivals.c.batch < below)
-    statement = statement.group_by(arrivals.c.batch).order_by(arrivals.c.batch.desc())
+    batch = _by_batch(engine).c.batch
+    statement = sa.select(batch).where(batch < below).order_by(batch.desc())
+    if engine.is_shared:
+        return list(dict.fromkeys(row["batch"] for row in _query(engine, statement.limit(records))))
+    statement = statement.add_columns(total(arrivals.c.records).label("records")).group_by(batch)
     batches = []
     for row in _query(engine, statement.limit(records)):
         batches.append(row["batch"])
@@ -149,6 +159,11 @@ def read_batches(engine: Engine, batches: Collection[int]) -> list[Record]:
 def count_records(engine: Engine) -> int:
     (row,) = _query(engine, sa.select(sa.func.count().label("n")).select_from(records))
     return int(row["n"])
+
+
+def _by_batch(engine: Engine) -> sa.Table:
+    """A shared engine computes arrivals from the records, which lie in the order of batches."""
+    return records if engine.is_shared else arrivals
 
 
 def _query(engine: Engine, statement: sa.SelectBase) -> list[dict[str, Any]]:

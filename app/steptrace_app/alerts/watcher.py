@@ -21,6 +21,7 @@ from steptrace_app.alerts.webhook import Webhook
 from steptrace_app.periodic import repeating
 from steptrace_collector.pipeline import rebuilding
 from steptrace_store import alerts
+from steptrace_store.alerts import Saved
 from steptrace_store.engine import Engine
 
 log = logging.getLogger("steptrace.alerts")
@@ -29,6 +30,8 @@ _FIRST_RETRY = timedelta(seconds=5)
 _SLOWEST_RETRY = timedelta(minutes=15)
 _GIVE_UP_AFTER = 100
 """Attempts, which take about a day."""
+_SENDING = timedelta(minutes=2)
+"""How long other servers leave a message to the one that took it."""
 
 
 class Watcher:
@@ -43,6 +46,8 @@ class Watcher:
         self._webhook = Webhook(address.strip()) if address else None
         self._engine, self._settings, self._settle = engine, settings, settle
         self._url = settings.alerts.dashboard_url or url
+        # A collector without alert settings leaves those of a shared database to the others.
+        self._takes_part = not engine.is_shared or bool(settings.alerts.rules or address)
 
     def running(self) -> AbstractContextManager[None]:
         """One thread does both jobs, so that neither overwrites the other's change to an alert."""
@@ -59,34 +64,66 @@ class Watcher:
         return repeating("alerts", turn, min(every, _FIRST_RETRY).total_seconds())
 
     def check(self, now: datetime) -> None:
+        if not self._takes_part:
+            return
         self._settle()
         if rebuilding.is_running(self._engine):
             return  # Half of the history would look like silence, or like a jump.
-        firing = {a["rule"]: a for a in alerts.open_alerts(self._engine) if not a["resolved_at"]}
+        firing = {
+            saved.alert["rule"]: saved
+            for saved in alerts.open_alerts(self._engine)
+            if not saved.alert["resolved_at"]
+        }
         reader, settings = Reader(self._engine, self._settings, now), self._settings.alerts
         for rule in settings.rules:
-            alert = firing.pop(rule.name, None)
+            saved = firing.pop(rule.name, None)
+            alert = saved.alert if saved else None
             try:
                 reading = reader.read(rule, from_iso(alert["fired_at"]) if alert else None)
             except Exception:
                 log.exception("could not check the alert rule %r", rule.name)
                 continue
-            if changed := advance(rule, alert, reading, now, settings.resolve_after):
-                alerts.save(self._engine, changed)
-        for alert in firing.values():
-            alerts.save(self._engine, resolved(alert, "The rule was removed.", now))
+            changed = advance(rule, alert, reading, now, settings.resolve_after)
+            if changed and saved:
+                alerts.change(self._engine, saved, changed)
+            elif changed:
+                alerts.fire(self._engine, changed)
+        for saved in firing.values():
+            alerts.change(self._engine, saved, resolved(saved.alert, "The rule was removed.", now))
 
     def deliver(self, now: datetime) -> None:
         """Send what is due, each rule's messages in order."""
         held_up: set[str] = set()
-        for alert in alerts.open_alerts(self._engine):
-            while alert["delivery"]["waiting"] and alert["rule"] not in held_up:
-                due = alert["delivery"]["next_attempt_at"]
-                if due and from_iso(due) > now:
-                    held_up.add(alert["rule"])
+        for saved in alerts.open_alerts(self._engine) if self._takes_part else ():
+            rule = saved.alert["rule"]
+            while saved.alert["delivery"]["waiting"] and rule not in held_up:
+                if taken := self._take(saved, now):
+                    saved = self._note(taken, self._attempt(taken.alert, now))
                 else:
-                    alert["delivery"] = self._attempt(alert, now)
-                    alerts.save(self._engine, alert)
+                    held_up.add(rule)
+
+    def _take(self, saved: Saved, now: datetime) -> Saved | None:
+        """The alert, if its next message is due and no other server is sending it."""
+        delivery = saved.alert["delivery"]
+        if delivery["next_attempt_at"] and from_iso(delivery["next_attempt_at"]) > now:
+            return None
+        if not self._engine.is_shared:
+            return saved
+        later: Delivery = {**delivery, "next_attempt_at": to_iso(now + _SENDING)}
+        return alerts.change(self._engine, saved, {**saved.alert, "delivery": later})
+
+    def _note(self, taken: Saved, result: Delivery) -> Saved:
+        """Another server may have resolved the alert meanwhile, and so added a message."""
+        sent, saved = taken.alert["delivery"], taken
+        while (current := saved.alert["delivery"]) | {"waiting": sent["waiting"]} == sent:
+            added = current["waiting"][len(sent["waiting"]) :]
+            delivery: Delivery = {**result, "waiting": result["waiting"] + added}
+            if done := alerts.change(self._engine, saved, {**saved.alert, "delivery": delivery}):
+                return done
+            if (fresh := alerts.reread(self._engine, saved)) == saved:
+                break
+            saved = fresh
+        return saved
 
     def _attempt(self, alert: Alert, now: datetime) -> Delivery:
         waiting, attempts = alert["delivery"]["waiting"], alert["delivery"]["attempts"] + 1

@@ -1,5 +1,6 @@
 """``steptrace export``"""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -31,14 +32,24 @@ def export(
     """Write tasks to a file that imports back to the same tasks."""
     from steptrace_analysis.formats import count
     from steptrace_app.terminal.console import say
-    from steptrace_collector.files.destinations import format_of, open_destination
+    from steptrace_collector.files.destinations import STANDARD_OUTPUT, format_of, open_destination
+    from steptrace_collector.files.moving import Counts, take_census, write_counts
     from steptrace_collector.files.writer import write_records, write_steps
 
     selection = Selection(query, since, until)
     file_format = file_format or format_of(path)
-    with open_service(db, url) as service, open_destination(path, file_format) as output:
-        if flat:
-            written = count(write_steps(service, selection, output, file_format), "row")
-        else:
-            written = count(write_records(service.export(selection), output, file_format), "record")
-    say(f"Exported {written}.", stderr=True)
+    is_whole = selection == Selection() and not flat
+    with open_service(db, url) as service:
+        before = take_census(service) if is_whole and path != STANDARD_OUTPUT else None
+        with open_destination(path, file_format) as output:
+            if flat:
+                written = write_steps(service, selection, output, file_format)
+            else:
+                written = write_records(service.export(selection), output, file_format)
+        say(f"Exported {count(written, 'row' if flat else 'record')}.", stderr=True)
+        if path != STANDARD_OUTPUT and Path(path).is_file() and not Path(path).is_symlink():
+            census = before if before and before == take_census(service) else None
+            write_counts(path, Counts(1, written, census) if before else None)
+            if before and not census:
+                note = "Tasks changed meanwhile, so an import will verify the records only."
+                say(note, "yellow", stderr=True)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import typer
 
 from steptrace_analysis.errors import BadInputError
-from steptrace_app.cli.options import COULD_NOT_RUN, Db, Url, database, open_service
+from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, Db, Url, database, open_service
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -42,6 +42,7 @@ def import_files(
     from steptrace_app.config import load_settings
     from steptrace_app.terminal.console import plain, print_json, say
     from steptrace_collector.events.notation import Notation
+    from steptrace_collector.files.moving import Move
     from steptrace_collector.files.reader import read_source
     from steptrace_collector.files.sources import find_sources
     from steptrace_collector.files.tally import Tally
@@ -53,13 +54,17 @@ def import_files(
     notation = Notation(day_first=day_first, decimal_comma=decimal_comma, timezone=zone)
     _check_encoding(encoding)
     sources = find_sources(paths)
-    tally, done = Tally(), 0
+    tally, done, moves = Tally(), 0, []
     with open_service(db, url, create=True) as service, _progress_bar() as bar:
         job = bar.add_task("", total=sum(source.size or 0 for source in sources) or None)
         for source in sources:
+            if move := Move.of(service, source):
+                moves.append(move)
+                if move.stored_earlier:
+                    say(f"Going on after {move.stored_earlier:,} records.", stderr=True)
             for chunk in read_source(source, notation=notation, encoding=encoding):
                 if chunk.records:
-                    service.add_records(chunk.records)
+                    (move or service).add_records(chunk.records)
                 chunk.problems = [replace(p, cause=redact(p.cause)) for p in chunk.problems]
                 for problem in tally.add(source.name, chunk):
                     if not as_json:
@@ -67,14 +72,19 @@ def import_files(
                 bar.update(job, completed=done + chunk.bytes_read)
             done += source.size or 0
         service.status()  # A read waits until the records have become tasks.
+        tally.verified = [move.finish() for move in moves]
     if as_json:
         print_json(tally.as_json())
     else:
         say(tally.sentence())
+        for check in tally.verified:
+            say(check.sentence(), "" if check.is_complete else "red")
         for note in tally.notes():
             say(note, "yellow", stderr=True)
     if tally.problem_count or not tally.records:
         raise typer.Exit(COULD_NOT_RUN)
+    if not all(check.is_complete for check in tally.verified):
+        raise typer.Exit(CHECK_FAILED)
 
 
 def _progress_bar() -> "Progress":

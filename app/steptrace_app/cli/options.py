@@ -22,7 +22,10 @@ COULD_NOT_RUN = 2
 
 Db = Annotated[
     str | None,
-    typer.Option(metavar="PATH", help=f"The database. Default: STEPTRACE_DB, or ./{DEFAULT_DB}."),
+    typer.Option(
+        metavar="PATH",
+        help=f"A file, or a clickhouse:// address. Default: STEPTRACE_DB, or ./{DEFAULT_DB}.",
+    ),
 ]
 Url = Annotated[
     str | None,
@@ -49,7 +52,7 @@ def open_service(db: str | None, url: str | None, *, create: bool = False) -> It
     from steptrace_app.service.remote import RemoteService
 
     if db and url:
-        raise BadInputError(f"pass either --db {db} or --url {url}, not both")
+        raise BadInputError("pass either --db or --url, not both")
     if not db and not os.environ.get("STEPTRACE_DB"):
         url = url or os.environ.get("STEPTRACE_URL")
     if url:

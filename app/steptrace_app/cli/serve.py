@@ -37,11 +37,11 @@ def serve(
         from steptrace_app import server
         from steptrace_app.config import load_settings
         from steptrace_app.terminal.console import say
+        from steptrace_store.locations import parse_location
 
     options = server.ServerOptions(database(db), host, port, grpc_port, agents, open=open_to_all)
-    server.serve(
-        options, load_settings(options.db), lambda url: say(f"Serving {options.db} at {url}")
-    )
+    shown = parse_location(options.db)  # Without its password.
+    server.serve(options, load_settings(options.db), lambda url: say(f"Serving {shown} at {url}"))
 
 
 def _named_agent(text: str) -> tuple[str, str]:

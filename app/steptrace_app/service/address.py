@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from steptrace_store.locations import Embedded, Server, parse_location
+
 
 @dataclass(frozen=True)
 class Address:
@@ -17,15 +19,18 @@ class Address:
 
 
 def read_address(db: str) -> Address | None:
+    path = _path(db)
     try:
-        return Address(**json.loads(_path(db).read_bytes()))
+        return Address(**json.loads(path.read_bytes())) if path else None
     except (OSError, ValueError, TypeError):
         return None
 
 
 @contextmanager
 def published(db: str, address: Address) -> Iterator[None]:
-    path = _path(db)
+    if not (path := _path(db)):
+        yield
+        return
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
     with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
@@ -37,5 +42,11 @@ def published(db: str, address: Address) -> Iterator[None]:
         path.unlink(missing_ok=True)
 
 
-def _path(db: str) -> Path:
-    return Path(f"{Path(db).expanduser().resolve()}.server")
+def _path(db: str) -> Path | None:
+    """A ClickHouse server needs no note, since any process can open it."""
+    location = parse_location(db)
+    if isinstance(location, Server):
+        return None
+    if isinstance(location, Embedded):
+        return location.folder.resolve() / f"{location.database}.server"
+    return Path(f"{location.resolve()}.server")

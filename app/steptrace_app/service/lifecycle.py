@@ -5,19 +5,22 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.jsontext import dumps, loads
 from steptrace_analysis.periods import parse_moment
 from steptrace_analysis.service import Deleted, Deletion
 from steptrace_analysis.settings import Settings
 from steptrace_collector.pipeline import expiry
 from steptrace_collector.pipeline.deriving import whole_tasks
 from steptrace_collector.pipeline.pipeline import Pipeline
-from steptrace_store import removal
+from steptrace_store import meta, removal
 from steptrace_store.engine import Engine
 
 audit = logging.getLogger("steptrace.audit")
 
 _TASKS_AT_ONCE = 500
 """Ingest waits while this many are deleted or rewritten."""
+_DELETED_AT_ONCE_IF_SHARED = 10_000
+"""There nothing waits, and each deletion is a mutation."""
 _IDS_SHOWN = 20
 
 
@@ -54,6 +57,14 @@ class Lifecycle:
             dry_run=deletion.dry_run,
         )
 
+    def apply_retention_hourly(self) -> None:
+        """Of the servers that share a database, the first to ask in each hour does it."""
+        retention, hour = self._settings.retention, f"{datetime.now(UTC):%Y-%m-%dT%H}"
+        if (retention.days or retention.payload_days) and (
+            not self._engine.is_shared or meta.claim(self._engine, "retention", hour)
+        ):
+            self.apply_retention()
+
     def apply_retention(self) -> None:
         retention, now = self._settings.retention, datetime.now(UTC)
         if retention.days:
@@ -63,34 +74,44 @@ class Lifecycle:
             self._pipeline.rebuild()
             self._pipeline.settle()
             cutoff = now - timedelta(days=retention.payload_days)
-            ids = removal.task_ids(self._engine, before=cutoff, lacking=expiry.MARK)
+            ids = loads(meta.get(self._engine, meta.EXPIRING) or "[]")
+            ids += removal.task_ids(self._engine, before=cutoff, lacking=expiry.MARK)
             ids += removal.added_to(self._engine, expiry.MARK, cutoff)
-            for part in _parts([*ids, *removal.replays_of(self._engine, ids)]):
+            for part in _parts([*ids, *removal.replays_of(self._engine, ids)], _TASKS_AT_ONCE):
                 self._expire_payloads(part)
             self._remove_leftovers(cutoff)
             if ids:
                 audit.info("retention removed the payloads of %d tasks", len(ids))
 
     def _remove(self, ids: Sequence[str]) -> None:
-        for part in _parts(ids):
+        size = _DELETED_AT_ONCE_IF_SHARED if self._engine.is_shared else _TASKS_AT_ONCE
+        for part in _parts(ids, size):
             with self._pipeline.editing():
-                self._engine.write(removal.removal(self._engine, part))
+                removal.removal(self._engine, part).carry_out(self._engine, self._pipeline.settle)
 
     def _remove_leftovers(self, before: datetime) -> None:
         removals = removal.leftover_removals(self._engine, before)
         while True:
             with self._pipeline.editing():
-                if (changes := next(removals, None)) is None:
+                if (found := next(removals, None)) is None:
                     return
-                self._engine.write(changes)
+                found.carry_out(self._engine, self._pipeline.settle)
 
     def _expire_payloads(self, ids: set[str]) -> None:
         with self._pipeline.editing() as appender:
+            old = removal.removal(self._engine, ids)  # First, so all that it removes is read.
             tasks = whole_tasks(self._engine, ids, self._settings)
             kept = [record for task in tasks for record in expiry.without_payloads(task)]
-            appender.write(kept, first=removal.removal(self._engine, ids))
+            if not self._engine.is_shared:
+                appender.write(kept, first=old.at_once(self._engine))
+                return
+            # Once the copy is stored the tasks look expired, so a note has to outlive a crash.
+            self._engine.write(meta.put(meta.EXPIRING, dumps(sorted(ids)).decode()))
+            appender.write(kept)
+            old.carry_out(self._engine, self._pipeline.settle)
+            self._engine.write(meta.put(meta.EXPIRING, None))
 
 
-def _parts(ids: Sequence[str]) -> Iterator[set[str]]:
-    for start in range(0, len(ids), _TASKS_AT_ONCE):
-        yield set(ids[start : start + _TASKS_AT_ONCE])
+def _parts(ids: Sequence[str], size: int) -> Iterator[set[str]]:
+    for start in range(0, len(ids), size):
+        yield set(ids[start : start + size])

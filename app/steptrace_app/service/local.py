@@ -47,7 +47,7 @@ from steptrace_collector.events.notation import Notation
 from steptrace_collector.intake import IntakeLog
 from steptrace_collector.pipeline import rebuilding
 from steptrace_collector.pipeline.deriving import whole_tasks
-from steptrace_collector.pipeline.pipeline import Pipeline
+from steptrace_collector.pipeline.shared import pipeline_for
 from steptrace_collector.privacy.records import Protection
 from steptrace_store import alerts, derived, exporting, figures, listing, outlines, sources
 from steptrace_store.engine import Engine
@@ -63,7 +63,7 @@ class LocalService:
         self.settings = settings
         self.privacy = Protection(settings)
         self.intake = IntakeLog(self.privacy.text)
-        self.pipeline = Pipeline(engine, settings)
+        self.pipeline = pipeline_for(engine, settings)
         self.admission = Admission()
         self.lifecycle = Lifecycle(engine, self.pipeline, settings)
         self._engine = engine

@@ -25,6 +25,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_BESIDE_AN_EXPORT = (".counts", ".progress")
 _MARK_UNDECODABLE = "steptrace.mark"
 # No decoder gives a lone surrogate for good input, so it can mark the lines that have bad bytes.
 codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udcff", getattr(error, "end", 0)))
@@ -58,7 +59,7 @@ def _in_folder(top: str) -> list[Source]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(name for name in files if not name.startswith(".")):
             path = str(Path(folder, name))
-            if (size := _size(path)) is not None:
+            if (size := _size(path)) is not None and not name.endswith(_BESIDE_AN_EXPORT):
                 found.append(Source(path, size, in_folder=True))
     return found
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from steptrace_analysis.formats import count
+from steptrace_collector.files.moving import Verified
 from steptrace_collector.files.reader import Chunk, FileProblem
 
 MAX_PROBLEMS = 1000
@@ -24,6 +25,7 @@ class Tally:
     skipped: list[str] = field(default_factory=list)
     problems: list[FileProblem] = field(default_factory=list)
     problem_count: int = 0
+    verified: list[Verified] = field(default_factory=list)
 
     def add(self, file: str, chunk: Chunk) -> list[FileProblem]:
         """Returns the problems that are newly listed."""
@@ -55,6 +57,15 @@ class Tally:
             "skipped": self.skipped,
             "problem_count": self.problem_count,
             "problems": [asdict(problem) for problem in self.problems],
+            "verified": [
+                {
+                    "file": v.file,
+                    "complete": v.is_complete,
+                    "expected": v.expected,
+                    "found": v.found,
+                }
+                for v in self.verified
+            ],
         }
 
     def sentence(self) -> str:

@@ -15,7 +15,7 @@ from steptrace_collector.assemble import assemble
 from steptrace_collector.linking import linked_groups
 from steptrace_store import sources, stored
 from steptrace_store.derived import Assembled, Replacement, SetAside
-from steptrace_store.engine import Change, Engine
+from steptrace_store.engine import Engine
 from steptrace_store.stored import Stored
 
 log = logging.getLogger("steptrace.collector")
@@ -34,11 +34,9 @@ class Work(NamedTuple):
     """By stream."""
 
 
-def derive(
-    engine: Engine, batches: Collection[int], settings: Settings, also: Sequence[Change]
-) -> None:
-    """Write the tasks together with ``also``."""
-    engine.write([*make_rows(read_work(engine, batches), settings).changes(engine), *also])
+def derive(engine: Engine, batches: Collection[int], settings: Settings) -> None:
+    turn = engine.next_turn()
+    engine.write(make_rows(read_work(engine, batches), settings).changes(engine, turn))
 
 
 def read_work(engine: Engine, batches: Collection[int]) -> Work:

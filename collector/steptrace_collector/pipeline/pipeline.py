@@ -30,6 +30,8 @@ _IDLE_S = 30.0
 class Pipeline:
     """Whoever needs assembly done does it: a reader, a sender that is ahead, or the worker."""
 
+    is_shared = False
+
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self._engine = engine
         self._settings = settings
@@ -42,7 +44,7 @@ class Pipeline:
         self._maybe_pending = threading.Event()
         self._maybe_pending.set()
         self._backlog = 0
-        if rebuilding.is_outdated(engine, settings):
+        if self._needs_rebuild():
             rebuilding.start(engine, settings)
 
     def add(self, records: Sequence[Record]) -> None:
@@ -100,6 +102,18 @@ class Pipeline:
             self._worker.join()
         self._stop_assemblers()
 
+    def _needs_rebuild(self) -> bool:
+        return rebuilding.is_outdated(self._engine, self._settings)
+
+    def _to_assemble(self, patience_s: float | None) -> list[sources.Batch]:
+        """``patience_s`` is how long to leave a batch to another process that stored it."""
+        return sources.pending_batches(self._engine)
+
+    def _wait_for_work(self) -> None:
+        if not self._maybe_pending.wait(_IDLE_S):
+            self._stop_assemblers()
+            self._maybe_pending.wait()
+
     def _stop_assemblers(self) -> None:
         with self._assembly_lock:
             if self._rounds.assemblers:
@@ -130,11 +144,11 @@ class Pipeline:
             finally:
                 self._assembly_lock.release()
 
-    def _assemble_round(self) -> float | None:
+    def _assemble_round(self, patience_s: float | None = None) -> float | None:
         """Returns the seconds spent on records that were assembled before; None when idle."""
         self._maybe_pending.clear()
         try:
-            pending = sources.pending_batches(self._engine)
+            pending = self._to_assemble(patience_s)
             self._backlog = sum(batch.records for batch in pending)
             if not pending:
                 return None
@@ -169,9 +183,7 @@ class Pipeline:
             if may_be_rebuilding:
                 self._closing.wait(0.01)
             elif not self._closing.is_set():
-                if not self._maybe_pending.wait(_IDLE_S):
-                    self._stop_assemblers()
-                    self._maybe_pending.wait()
+                self._wait_for_work()
                 self._rest(repeated_s or 0)
 
     def _rest(self, repeated_s: float) -> None:

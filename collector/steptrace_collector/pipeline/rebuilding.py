@@ -19,6 +19,10 @@ def is_outdated(engine: Engine, settings: Settings) -> bool:
     return meta.get(engine, meta.DERIVED_BY) != _fingerprint(settings)
 
 
+def was_never_derived(engine: Engine) -> bool:
+    return meta.get(engine, meta.DERIVED_BY) is None
+
+
 def is_running(engine: Engine) -> bool:
     return meta.get(engine, meta.REBUILD_BELOW) is not None
 
@@ -28,8 +32,8 @@ def start(engine: Engine, settings: Settings) -> None:
     newest = sources.newest_batch(engine)
     engine.write(
         [
-            *meta.put(meta.DERIVED_BY, _fingerprint(settings)),
             *meta.put(meta.REBUILD_BELOW, str(newest + 1) if newest else None),
+            *meta.put(meta.DERIVED_BY, _fingerprint(settings)),
         ]
     )
 
@@ -40,8 +44,10 @@ def advance(engine: Engine, settings: Settings) -> bool:
     if below is None:
         return False
     batches = sources.batches_below(engine, int(below), _RECORDS_AT_ONCE)
-    progress = meta.put(meta.REBUILD_BELOW, str(batches[-1]) if batches else None)
-    derive(engine, batches, settings, progress)
+    derive(engine, batches, settings)
+    # Another process may have gone further meanwhile, or started afresh.
+    if meta.get(engine, meta.REBUILD_BELOW) == below and not is_outdated(engine, settings):
+        engine.write(meta.put(meta.REBUILD_BELOW, str(batches[-1]) if batches else None))
     return True
 
 

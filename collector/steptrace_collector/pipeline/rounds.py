@@ -26,6 +26,7 @@ class Landed(NamedTuple):
 
 class _Round(NamedTuple):
     batches: list[sources.Batch]
+    turn: int
     records_read: int
     started: float
     rows: Callable[[], Replacement]
@@ -42,8 +43,8 @@ class Rounds:
 
     def advance(self, pending: list[sources.Batch]) -> Landed:
         """Start what there is room for, and land the oldest. ``pending`` is not empty."""
-        taken = {batch.batch for each in self._under_way for batch in each.batches}
-        waiting = [batch for batch in pending if batch.batch not in taken]
+        taken = {(batch.batch, batch.mark) for each in self._under_way for batch in each.batches}
+        waiting = [batch for batch in pending if (batch.batch, batch.mark) not in taken]
         try:
             while waiting and len(self._under_way) <= (
                 self.assemblers.count if self.assemblers else 0
@@ -63,15 +64,15 @@ class Rounds:
         self._under_way.clear()
 
     def _start(self, batches: list[sources.Batch]) -> _Round:
-        started = time.monotonic()
+        started, turn = time.monotonic(), self._engine.next_turn()
         work = read_work(self._engine, [batch.batch for batch in batches])
         here = partial(make_rows, work, self._settings)
         rows = self.assemblers.start(work) if self.assemblers else here
-        return _Round(batches, len(work.fetched), started, rows)
+        return _Round(batches, turn, len(work.fetched), started, rows)
 
     def _land(self, done: _Round) -> Landed:
-        mark = sources.mark_done([batch.batch for batch in done.batches])
-        self._engine.write([*done.rows().changes(self._engine), mark])
+        mark = sources.mark_done(self._engine, done.batches)
+        self._engine.write([*done.rows().changes(self._engine, done.turn), mark])
         records = sum(batch.records for batch in done.batches)
         repeated = max(1 - records / max(done.records_read, 1), 0)
         return Landed(len(done.batches), records, (time.monotonic() - done.started) * repeated)

@@ -1,0 +1,141 @@
+"""The engine itself: each kind of change as inserts, in an order that may stop anywhere."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.operations import ServerSettings
+from steptrace_store import marks, tables
+from steptrace_store.arrow import from_arrow
+from steptrace_store.engine import Append, Change, Create, Drop, Erase, Put, Remove, Replace
+from steptrace_store.engines.clickhouse.connections import Connections
+from steptrace_store.engines.clickhouse.layout import Layout
+from steptrace_store.engines.clickhouse.packing import packed, unpacked
+from steptrace_store.engines.clickhouse.sql import condition_sql, literal, to_sql
+from steptrace_store.locations import Embedded, Server
+
+GIVEN_UP_AFTER_S = 120
+"""Records whose writer has not marked them by then are assembled all the same."""
+
+
+class ClickHouse:
+    is_shared = True
+
+    def __init__(self, location: Server | Embedded, limits: ServerSettings) -> None:
+        self.name = str(location)
+        cluster = location.cluster if isinstance(location, Server) else None
+        self._layout = Layout(location.database, cluster)
+        self._connections = Connections(location, limits.query_timeout_s)
+        self._writer = secrets.randbits(63)
+        self._view = partial(self._layout.view, writer=self._writer)
+
+    def query(self, statement: sa.SelectBase, *, patient: bool = False) -> list[dict[str, Any]]:
+        return from_arrow(self._read(statement, patient=patient))
+
+    def fetch(self, statement: sa.SelectBase) -> pa.Table:
+        return self._read(statement, patient=True)
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def write(self, changes: Sequence[Change]) -> None:
+        """Records are announced by a mark that falls due later, in case this process dies."""
+        appended = {c.table: c.rows for c in changes if isinstance(c, Append)}
+        announced = []
+        if tables.records in appended:
+            announced = self._new_marks(appended[tables.pending], GIVEN_UP_AFTER_S)
+            self._insert_marks(announced)
+        for change in changes:
+            if isinstance(change, Append) and change.table is tables.pending:
+                withdrawn = [mark | {"done": 1} for mark in announced]
+                self._insert_marks(self._new_marks(change.rows, 0) + withdrawn)
+            else:
+                self._apply(change)
+
+    def next_turn(self) -> int:
+        """Above every turn on record, and on record itself before its holder reads anything.
+
+        So whoever gets as high a turn asked after this call began, whatever the clocks say.
+        """
+        turns = self._layout.name("turns")
+        highest = self._connections.read(f"SELECT max(turn) FROM {turns}")[0][0].as_py()
+        turn = max(int(highest) + 1, time.time_ns())
+        self._insert("turns", pa.table({"turn": [turn]}))
+        return turn
+
+    def backup(self, path: Path) -> None:
+        raise BadInputError(
+            f"{self.name} is not a file; use ClickHouse's BACKUP DATABASE, or `steptrace export`"
+        )
+
+    def create_database(self) -> None:
+        """Only when it is missing, so that a user without that right can be given one."""
+        if not self._system("name", "databases", "name"):
+            self._connections.run(self._layout.create_database())
+
+    def table_names(self) -> set[str]:
+        names = {name.removesuffix("_local") for name in self._system("name", "tables", "database")}
+        views = {"records": "arrivals", "turns": "pending", "assembled": "tasks"}
+        return names - {"turns", "assembled"} | {views[name] for name in names & views.keys()}
+
+    def size_bytes(self) -> int | None:
+        if self._layout.cluster:
+            return None
+        return sum(filter(None, self._system("total_bytes", "tables", "database")))
+
+    def close(self) -> None:
+        self._connections.close()
+
+    def _read(self, statement: sa.SelectBase, *, patient: bool) -> pa.Table:
+        result = self._connections.read(to_sql(statement, self._view), patient=patient)
+        return unpacked(result, statement)
+
+    def _system(self, column: str, table: str, database_column: str) -> list[Any]:
+        ours = f"{database_column} = {literal(self._layout.database)}"
+        found = self._connections.read(f"SELECT {column} FROM system.{table} WHERE {ours}")
+        return list(found[0].to_pylist())
+
+    def _apply(self, change: Change) -> None:
+        match change:
+            case Append(tables.arrivals) | Remove(tables.arrivals):
+                pass  # They follow from the records.
+            case Append(marks.finished, rows):
+                self._insert_marks([mark | {"done": 1} for mark in rows.to_pylist()])
+            case Append(table, rows):
+                self._insert(table.name, rows)
+            case Put(table, rows, once):
+                self._insert(table.name, rows, once)
+            case Replace(ids) if ids:
+                self._insert("assembled", packed(change))
+            case Erase(ids, turn) if ids:
+                self._delete("assembled", f"task_id IN {literal(list(ids))} AND turn < {turn}")
+            case Remove(table, where):
+                self._delete(table.name, condition_sql(where))
+            case Create(table):
+                for command in self._layout.create(table):
+                    self._connections.run(command)
+            case Drop(table):
+                for command in self._layout.drop(table):
+                    self._connections.run(command)
+
+    def _new_marks(self, batches: pa.Table, delay_s: int) -> list[dict[str, int]]:
+        own = {"writer": self._writer, "delay_s": delay_s, "done": 0}
+        return [batch | own | {"mark": secrets.randbits(63)} for batch in batches.to_pylist()]
+
+    def _insert_marks(self, rows: list[dict[str, int]]) -> None:
+        self._insert("pending", pa.Table.from_pylist(rows))
+
+    def _insert(self, table: str, rows: pa.Table, once: str | None = None) -> None:
+        if len(rows):
+            self._connections.insert(self._layout.name(table), rows, once)
+
+    def _delete(self, table: str, condition: str) -> None:
+        self._connections.run(f"DELETE FROM {self._layout.local(table)} WHERE {condition}")

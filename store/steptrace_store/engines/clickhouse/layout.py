@@ -1,0 +1,220 @@
+"""The tables that ClickHouse really has, and the declared tables as views of their current rows."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from steptrace_store import marks, tables
+
+PARTS = tuple(table for table in tables.DERIVED_TABLES if table is not tables.tasks)
+"""Their rows are arrays in the row of their task or trace, so one insert replaces all or none."""
+
+_TYPES = (
+    (sa.BigInteger, "Int64"),
+    (sa.Integer, "Int64"),
+    (sa.Float, "Float64"),
+    (sa.Boolean, "Bool"),
+    (sa.DateTime, "DateTime64(6, 'UTC')"),
+)
+_DURABLE = "fsync_after_insert = 1, fsync_part_directory = 1"
+_ARRIVAL = "batch, stream, link, kind"
+
+
+@dataclass(frozen=True)
+class Stored:
+    name: str
+    columns: list[str]
+    order_by: str
+    shard_by: str
+    replacing: str | None = None
+    """With it, one row counts for each key: the highest in this column, or else the last."""
+    partition_by: str | None = None
+    ttl: str | None = None
+    settings: str | None = None
+
+
+def type_of(kind: sa.types.TypeEngine[Any], *, nullable: bool) -> str:
+    """An array cannot be null, so ``[NULL]`` stands for that."""
+    if isinstance(kind, sa.ARRAY):
+        return f"Array({type_of(kind.item_type, nullable=True)})"
+    name = next((name for sql, name in _TYPES if isinstance(kind, sql)), "String")
+    return f"Nullable({name})" if nullable else name
+
+
+def owner_of(table: sa.Table) -> str:
+    """The column that says whose row a derived row is kept in."""
+    return "task_id" if "task_id" in table.c else "stream"
+
+
+def arrays_of(part: sa.Table) -> list[sa.Column[Any]]:
+    return [column for column in part.c if column.name not in (owner_of(part), "revision")]
+
+
+def _column(column: sa.Column[Any], part: str | None = None) -> str:
+    kind = type_of(column.type, nullable=bool(column.nullable))
+    if part:
+        return f"`{part}.{column.name}` Array({kind}) CODEC(ZSTD(1))"
+    return f"`{column.name}` {kind} CODEC(ZSTD({3 if column.info.get('payload') else 1}))"
+
+
+def _month_of(batch: str) -> str:
+    return f"toYYYYMM(toDateTime(intDiv({batch}, 1000000000), 'UTC'))"
+
+
+def _keyed(table: sa.Table) -> Stored:
+    (key,) = table.primary_key
+    return Stored(
+        table.name,
+        [_column(column) for column in table.c],
+        order_by=key.name,
+        shard_by="0",  # Inserts are deduplicated within a shard.
+        replacing="",
+        settings="non_replicated_deduplication_window = 10000",
+    )
+
+
+RECORDS = Stored(
+    "records",
+    [
+        *map(_column, tables.records.c),
+        # They are written and deleted with the records, so arrivals need no insert of their own.
+        f"PROJECTION by_stream (SELECT {_ARRIVAL} ORDER BY stream)",
+        f"PROJECTION by_link (SELECT {_ARRIVAL} ORDER BY link)",
+    ],
+    order_by="batch, stream",
+    shard_by="stream",
+    partition_by=_month_of("batch"),
+    settings="index_granularity = 512, allow_nullable_key = 1, "
+    "lightweight_mutation_projection_mode = 'rebuild'",
+)
+ASSEMBLED = Stored(
+    "assembled",
+    [
+        *map(_column, tables.tasks.c),
+        *(_column(column, part.name) for part in PARTS for column in arrays_of(part)),
+        "turn Int64",
+        "is_task Bool",
+        # A column of its own: if a filter could skip partitions, it might skip the newest row.
+        f"month UInt32 MATERIALIZED {_month_of('if(is_task, revision, turn)')}",
+    ],
+    order_by="task_id",
+    shard_by="task_id",
+    replacing="turn",
+    partition_by="month",
+    settings="index_granularity = 1024",
+)
+PENDING = Stored(
+    "pending",
+    [
+        *map(_column, tables.pending.c),
+        "mark Int64",
+        "writer Int64",
+        "done UInt8",
+        "delay_s UInt32",
+        "due DateTime64(3, 'UTC') MATERIALIZED addSeconds(now64(3), delay_s)",
+    ],
+    order_by="batch, mark",
+    shard_by="batch",
+    replacing="done",
+    ttl="toDateTime(due) + INTERVAL 10 MINUTE DELETE WHERE done = 1",
+    settings="merge_with_ttl_timeout = 600",
+)
+TURNS = Stored("turns", ["one UInt8", "turn Int64"], "one", "one", replacing="turn")
+
+STORED: dict[sa.Table, tuple[Stored, ...]] = {
+    **{table: (_keyed(table),) for table in (tables.migrations, tables.meta, tables.alerts)},
+    tables.records: (RECORDS,),
+    tables.pending: (PENDING, TURNS),
+    tables.tasks: (ASSEMBLED,),
+}
+"""What is made for a declared table. Those not listed are views of these."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    database: str
+    cluster: str | None = None
+    """On a cluster each name is a ``Distributed`` table, over a replicated one on every shard."""
+
+    def name(self, table: str) -> str:
+        return f"`{self.database}`.{table}"
+
+    def local(self, table: str) -> str:
+        """Where rows are deleted."""
+        return f"{self.name(table)}_local{self._everywhere}" if self.cluster else self.name(table)
+
+    def create_database(self) -> str:
+        return f"CREATE DATABASE IF NOT EXISTS `{self.database}`{self._everywhere}"
+
+    def create(self, table: sa.Table) -> list[str]:
+        return [sql for stored in STORED.get(table, ()) for sql in self._create(stored)]
+
+    def drop(self, table: sa.Table) -> list[str]:
+        return [
+            f"DROP TABLE IF EXISTS {name} SYNC"
+            for stored in STORED.get(table, ())
+            for name in sorted({self.name(stored.name) + self._everywhere, self.local(stored.name)})
+        ]
+
+    def view(self, table: sa.Table, names: Collection[str], writer: int) -> str:
+        """These columns of the table's current rows, whether or not parts have been merged."""
+        columns = ", ".join(f"`{name}`" for name in names) or "1"
+        if table is tables.records:
+            return self.name("records")
+        if table is tables.arrivals:
+            return (
+                "(SELECT batch, stream, link, kind IN ('span', 'log') AS is_trace, "
+                f"toInt64(count()) AS records FROM {self.name('records')} "
+                "GROUP BY batch, stream, link, is_trace)"
+            )
+        if table is tables.pending or table is marks.marks:
+            return (
+                f"(SELECT *, writer = {writer} AS is_own, "
+                "dateDiff('millisecond', due, now64(3)) / 1000 AS age_s "
+                f"FROM {self.name('pending')} FINAL WHERE NOT done AND (delay_s = 0 OR age_s > 0))"
+            )
+        if table is tables.tasks:
+            return f"(SELECT {columns} FROM {self.name('assembled')} FINAL WHERE is_task)"
+        if table in PARTS:
+            return self._unnested(table, names)
+        return f"(SELECT {columns} FROM {self.name(table.name)} FINAL)"
+
+    def _unnested(self, part: sa.Table, names: Collection[str]) -> str:
+        every = [column.name for column in arrays_of(part)]
+        arrays = [name for name in every if name in names] or every[:1]
+        joined = ", ".join(f"a.`{part.name}.{name}` AS `one_{name}`" for name in arrays)
+        columns = [f"a.task_id AS {owner_of(part)}", "a.revision AS revision"]
+        columns += [f"`one_{name}` AS `{name}`" for name in arrays]
+        source = f"{self.name('assembled')} AS a FINAL"
+        return f"(SELECT {', '.join(columns)} FROM {source} ARRAY JOIN {joined})"
+
+    @property
+    def _everywhere(self) -> str:
+        return f" ON CLUSTER `{self.cluster}`" if self.cluster else ""
+
+    def _create(self, stored: Stored) -> list[str]:
+        family = "MergeTree" if stored.replacing is None else "ReplacingMergeTree"
+        arguments = [stored.replacing]
+        if self.cluster:
+            family = f"Replicated{family}"
+            path = f"'/clickhouse/tables/{{shard}}/{self.database}/{stored.name}'"
+            arguments = [path, "'{replica}'", *arguments]
+        clauses = {
+            "ENGINE =": f"{family}({', '.join(filter(None, arguments))})",
+            "PARTITION BY": stored.partition_by,
+            "ORDER BY": f"({stored.order_by})",
+            "TTL": stored.ttl,
+            "SETTINGS": ", ".join(filter(None, (_DURABLE, stored.settings))),
+        }
+        columns = ",\n    ".join(stored.columns)
+        rest = "\n".join(f"{word} {value}" for word, value in clauses.items() if value)
+        made = [f"CREATE TABLE IF NOT EXISTS {self.local(stored.name)} (\n    {columns}\n)\n{rest}"]
+        if self.cluster:
+            name, key = self.name(stored.name), f"cityHash64({stored.shard_by})"
+            made.append(
+                f"CREATE TABLE IF NOT EXISTS {name}{self._everywhere} AS {name}_local\nENGINE = "
+                f"Distributed('{self.cluster}', '{self.database}', '{stored.name}_local', {key})"
+            )
+        return made
