@@ -118,6 +118,9 @@ class DuckDB:
         except UnavailableError as error:  # The write itself is done.
             log.warning("%s", error)
 
+    def next_turn(self) -> int:
+        return 0
+
     def backup(self, path: Path) -> None:
         """A part at a time: ``COPY FROM DATABASE`` runs out of memory on large payloads."""
         with (
