@@ -1,5 +1,6 @@
 """One process on one port: the collector, the API and the dashboard."""
 
+import gc
 import logging
 import os
 import secrets
@@ -30,7 +31,7 @@ from steptrace_store.opening import open_engine
 log = logging.getLogger("steptrace.server")
 
 _GRACE_S = 5
-_HOUR_S = 3600
+RETENTION_EVERY_S = 3600
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
         service.pipeline.start_worker()
         stack.enter_context(_grpc(service, keyring, options))
         stack.enter_context(
-            repeating("retention", service.lifecycle.apply_retention_hourly, _HOUR_S)
+            repeating("retention", service.lifecycle.apply_retention_hourly, RETENTION_EVERY_S)
         )
         stack.enter_context(service.alert_watcher(url).running())
         address = Address(url, own_token, instance=secrets.token_hex(8))
@@ -79,6 +80,7 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
         @contextmanager
         def serving() -> Iterator[None]:
             with published(options.db, address):
+                gc.freeze()  # The routes and the price list are there for good.
                 on_ready(url)
                 yield
 

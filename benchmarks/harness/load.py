@@ -6,8 +6,9 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import astuple, dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from typing import NamedTuple
 
 from benchmarks.harness import wire
 from benchmarks.harness.workloads import TaskFacts, Workload, spans_of
@@ -19,14 +20,14 @@ class MeasurementError(Exception):
     """A system gave a wrong answer, or none, so there is no figure."""
 
 
-@dataclass(frozen=True)
-class Totals:
+class Totals(NamedTuple):
     spans: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
 
-    def __add__(self, other: "Totals") -> "Totals":
-        return Totals(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+    @classmethod
+    def of(cls, parts: Sequence["Totals"]) -> "Totals":
+        return cls(*map(sum, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,24 @@ class Load:
 
     def __del__(self) -> None:
         self._file.close()
+
+
+def endless(workload: Workload) -> Iterator[Request]:
+    """The same requests again and again, each time under new ids."""
+    old = b"#00000"
+    load = Load(replace(workload, mark=old))
+
+    def renamed(request: Request, new: bytes) -> Request:
+        tasks = [
+            task._replace(
+                task_id=task.task_id.replace(old.decode(), new.decode()),
+                trace_id=task.trace_id.replace(old.hex(), new.hex()),
+            )
+            for task in request.tasks
+        ]
+        return Request(request.body.replace(old, new), request.totals, tasks)
+
+    return (renamed(request, b"#%05d" % turn) for turn in count() for request in load)
 
 
 def send(port: int, requests: Iterable[Request]) -> Iterator[Request]:

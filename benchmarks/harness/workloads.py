@@ -45,13 +45,16 @@ class Workload:
     """The spans of this many tasks are mixed."""
     days: float = 14
     end_ns: int = field(default_factory=time.time_ns)
+    needles: bool = True
+    mark: bytes = b""
+    """Ends every task id and trace id."""
     text_bytes: int = 500
     """The mean size of a message or a tool result."""
 
 
-def plain(spans: int, seed: int = 1, days: float = 14) -> Workload:
+def plain(spans: int, seed: int = 1, days: float = 14, needles: bool = True) -> Workload:
     """Ten spans a task, each with about 1 KB of text of its own."""
-    return Workload(spans, seed, days=days)
+    return Workload(spans, seed, days=days, needles=needles)
 
 
 def chat(spans: int, seed: int = 1, steps: int | None = None) -> Workload:
@@ -93,11 +96,13 @@ def spans_of(workload: Workload) -> Iterator[Span]:
 def _task(
     workload: Workload, index: int, progress: float, steps: int, rng: random.Random, prose: Prose
 ) -> Iterator[Span]:
-    trace_id, root_id, task_id = rng.randbytes(16), rng.randbytes(8), rng.randbytes(8).hex()
+    trace_id = rng.randbytes(16 - len(workload.mark)) + workload.mark
+    root_id, task_id = rng.randbytes(8), rng.randbytes(8).hex() + workload.mark.decode()
     size, model, is_later = workload.text_bytes, rng.choice(_MODELS), progress >= 0.5
     start = clock = workload.end_ns - round(workload.days * _DAY * (1 - progress))
     question = _TEXT % (b"user", prose.text(size), b"")
-    history, success, has_needle = [_SYSTEM, question], True, index % 100 == 0 and steps > 1
+    history, success = [_SYSTEM, question], True
+    has_needle = workload.needles and index % 100 == 0 and steps > 1
     for step in range(steps):
         ids, begin = (trace_id, rng.randbytes(8), root_id), clock + _MS
         if step % 2 == 0:

@@ -1,0 +1,1 @@
+"""What is measured: steptrace on each engine, two peers, and a floor."""
