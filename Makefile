@@ -3,7 +3,7 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE # Or each process would compile steptrace again.
 INSTALLED := .venv/.installed
 
-.PHONY: demo test check installs reference install
+.PHONY: demo test check bench installs reference install
 
 demo: $(INSTALLED)
 	$(BIN)/steptrace demo
@@ -16,6 +16,9 @@ check: $(INSTALLED)-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(INSTALLED)-dev
+	$(BIN)/python -m benchmarks
 
 installs: | $(BIN)/pip
 	$(BIN)/python -m scripts.installs

@@ -1,6 +1,6 @@
 """How often each finding fires on the passing and the failing runs of tau-bench and tau2-bench.
 
-python benchmarks/findings.py gpt-4o-airline.json telecom-*.json [--hits] [--set loop_rounds=2]
+python -m benchmarks.findings gpt-4o-airline.json telecom-*.json [--hits] [--set loop_rounds=2]
 """
 
 import argparse

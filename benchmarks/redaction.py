@@ -1,6 +1,6 @@
 """What redaction costs, and what it takes from text that holds no credential.
 
-python benchmarks/redaction.py [FILE_OR_FOLDER ...]
+python -m benchmarks.redaction [FILE_OR_FOLDER ...]
 
 The files are anything that ``steptrace import`` reads. Without any, the OTLP fixtures are used.
 """

@@ -1,6 +1,6 @@
 """How often a review finds a planted cause, and how often it reports a change that is not there.
 
-    python benchmarks/review_simulation.py [--runs 100] [--tasks 2000] [--seed 0]
+    python -m benchmarks.review_simulation [--runs 100] [--tasks 2000] [--seed 0]
 
 Tasks are drawn in memory and go through the same statistics as a review, without a database.
 """

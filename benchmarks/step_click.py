@@ -1,6 +1,6 @@
 """How long the Task page takes to open, and to answer a click on a step.
 
-Run from the repository's root, with `chromium` on PATH: python -m benchmarks.step_click
+python -m benchmarks.step_click, with `chromium` on PATH
 """
 
 import random

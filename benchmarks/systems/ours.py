@@ -85,5 +85,9 @@ class OnClickHouse(OnDuckDB):
     def db(self) -> str:
         return f"chdb://{self.folder / 'bench'}"
 
+    def disk_bytes(self) -> int:
+        """The folder also holds parts that were merged away, for some minutes."""
+        return self.service.status()["size_bytes"] or 0
+
     def version(self) -> str:
         return f"{version('steptrace')} on chdb {version('chdb')}"
