@@ -9,7 +9,7 @@ demo: $(INSTALLED)
 	$(BIN)/steptrace demo
 
 test: $(INSTALLED)-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 check: $(INSTALLED)-dev
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 import httpx2
+import msgspec
 
 from steptrace_analysis.service import Selection
 
@@ -36,7 +37,7 @@ class Load:
 
     def send(self, http, number=None):
         number = next(self._numbers) if number is None else number
-        response = http.post("/v1/steps", json=self.request(number))
+        response = http.post("/v1/steps", content=msgspec.json.encode(self.request(number)))
         self.statuses[response.status_code] += 1
         if response.status_code == 200:
             self.acknowledged.add(number)

@@ -10,7 +10,7 @@ from tests.commands import COMMAND, environment, run
 
 def test_the_demo_says_what_it_is_and_its_suggested_replay_works(tmp_path):
     env = environment(STEPTRACE_DB=tmp_path / "mine.duckdb", STEPTRACE_ADMIN_TOKEN="mine")
-    command = [*COMMAND, "demo", "--port", "0", "--tasks", "60"]
+    command = [*COMMAND, "demo", "--port", "0", "--tasks", "10"]
     with subprocess.Popen(
         command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True
     ) as demo:

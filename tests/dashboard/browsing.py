@@ -14,6 +14,26 @@ CHROMIUM_FLAGS = [
 ]
 
 
+def visit(page, url):
+    """Where the dashboard is loaded already, go as its links do, by way of an empty page."""
+    if urlsplit(page.url).netloc != urlsplit(url).netloc:
+        page.goto(url)
+        return
+    go = "url => { history.pushState({}, '', url); dispatchEvent(new PopStateEvent('popstate')) }"
+    page.evaluate(go, "/task")
+    expect(page.get_by_text("Paste a task id in the box above")).to_be_visible()
+    settle(page)
+    page.evaluate(go, url)
+
+
+def card(page, label):
+    return page.locator(".card").filter(has=page.get_by_text(label, exact=True))
+
+
+def figure(page, label):
+    return card(page, label).locator(".card-value")
+
+
 def paste(page, text):
     """Through the real clipboard, into whatever has the focus."""
     expect(page.locator(".top-bar")).to_be_visible()

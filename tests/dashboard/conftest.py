@@ -1,4 +1,4 @@
-"""One browser and one server for all the dashboard's tests. Each test gets a tab of its own."""
+"""One server and one tab for all the dashboard's tests, since loading Streamlit takes seconds."""
 
 import os
 import shutil
@@ -13,34 +13,31 @@ from tests.servers import serving
 from tests.support import FIXTURES
 
 PATIENCE_MS = 60_000
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser")
 
 
 @pytest.fixture(scope="package")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+def tab():
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
     if path is None:
         reason = "browser tests need `chromium` on PATH"
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
-        yield browser
+        tab = browser.new_page(
+            viewport={"width": 1280, "height": 800},
+            permissions=["clipboard-read", "clipboard-write"],
+            reduced_motion="reduce",
+        )
+        tab.set_default_timeout(PATIENCE_MS)
+        yield tab
         browser.close()
 
 
 @pytest.fixture(scope="package")
-def context(browser):
-    """Shared, so that Streamlit's scripts are downloaded and compiled once."""
-    context = browser.new_context(
-        viewport={"width": 1280, "height": 800}, permissions=["clipboard-read", "clipboard-write"]
-    )
-    context.set_default_timeout(PATIENCE_MS)
-    return context
-
-
-@pytest.fixture(scope="package")
-def site(browser, tmp_path_factory):
-    """A server with some demo traffic, the sample step logs and the demo's agents."""
+def site(tab, tmp_path_factory):
+    """A server with the sample step logs and the demo's agents."""
     agents = [f"--agent={name}=steptrace_app.demo.agent:{name}" for name in ("retrying", "fixed")]
     with serving(tmp_path_factory.mktemp("site") / "site.duckdb", *agents) as server:
         for log in sorted((FIXTURES / "steps").glob("*.jsonl")):
@@ -50,14 +47,13 @@ def site(browser, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def broken(site):
-    """The id of the demo's broken task."""
+    """Adds some demo traffic, and gives the id of its broken task."""
     return generate(site.url, tasks=120)
 
 
 @pytest.fixture
-def page(context):
-    """A tab that fails its test on a script error or on a request to another machine."""
-    page = context.new_page()
+def page(tab):
+    """The tab. It fails the test on a script error, or on a request to another machine."""
     faults = []
 
     def note_request(request):
@@ -65,10 +61,14 @@ def page(context):
         if address.scheme not in ("blob", "data") and address.hostname != "127.0.0.1":
             faults.append(f"requested {request.url}")
 
-    page.on("request", note_request)
-    page.on("websocket", note_request)
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    yield page
-    faults += page.get_by_test_id("stException").all_inner_texts()
-    page.close()
+    def note_error(error):
+        faults.append(str(error))
+
+    listeners = {"request": note_request, "websocket": note_request, "pageerror": note_error}
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield tab
+    faults += tab.get_by_test_id("stException").all_inner_texts()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert faults == []

@@ -13,6 +13,7 @@ from tests.dashboard.browsing import (
     listed,
     paste,
     settle,
+    visit,
 )
 
 
@@ -28,7 +29,7 @@ def replay(page, agent):
 def test_a_pasted_id_leads_to_the_cause_and_the_fix(page, site, broken):
     task = site.service.get_task(broken)
     refused, retry, *_ = (step for step in task["steps"] if has_failed(step))
-    page.goto(f"{site.url}/status")
+    visit(page, f"{site.url}/status")
 
     paste(page, broken)
 
@@ -64,7 +65,7 @@ def test_replay_takes_the_chosen_task_when_a_newer_one_has_arrived(page, site, b
     chosen = next(
         task["task_id"] for task in chosen if task["version"] and task["task_id"] != broken
     )
-    page.goto(f"{site.url}/tasks?q={q}&live=1")
+    visit(page, f"{site.url}/tasks?q={q}&live=1")
     expect(listed(page).filter(has_text=chosen)).to_be_visible()
 
     def arrive(task_id):
@@ -83,7 +84,7 @@ def test_replay_takes_the_chosen_task_when_a_newer_one_has_arrived(page, site, b
 
 
 def test_one_click_compares_a_failure_with_a_similar_success(page, site, broken):
-    page.goto(f"{site.url}/task?id={broken}")
+    visit(page, f"{site.url}/task?id={broken}")
 
     page.get_by_role("link", name="Compare with a similar success").click()
 
@@ -104,7 +105,7 @@ def test_one_click_compares_a_failure_with_a_similar_success(page, site, broken)
 
 def test_a_verdict_is_stored_and_the_evidence_downloads(page, site):
     site.service.add_steps([{"task_id": "judge/me", "tool_name": "pay", "terminal": "completed"}])
-    page.goto(f"{site.url}/task?id=judge%2Fme")
+    visit(page, f"{site.url}/task?id=judge%2Fme")
     settle(page)
 
     page.get_by_role("button", name="Verdict").click()

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from steptrace_dashboard.links import compare_link, task_link, term
-from tests.dashboard.browsing import detail, listed, settle
+from tests.dashboard.browsing import detail, listed, settle, visit
 
 LABEL = '$5 $9 <b>x</b> **y** &lt; "\\N'
 
@@ -23,7 +23,7 @@ def test_markup_and_prices_stay_text(page, site):
         settle(page)
         expect(page.locator("[data-testid=stMain] :is(img, .katex, strong)")).to_have_count(0)
 
-    page.goto(site.url + task_link(LABEL))
+    visit(page, site.url + task_link(LABEL))
     expect(detail(page).locator("[data-field=reason_summary]")).to_have_text(text)
     expect(detail(page).locator("h3")).to_have_text(LABEL)
     expect(page).to_have_title(f"{LABEL} · steptrace")
@@ -43,7 +43,7 @@ def test_markup_and_prices_stay_text(page, site):
     expect(page.get_by_role("cell", name=text, exact=True)).to_be_visible()
     expect_no_markup()
 
-    page.goto(site.url + compare_link(LABEL, "plain"))
+    visit(page, site.url + compare_link(LABEL, "plain"))
     expect(page.locator("del").first).to_have_text(text)
     expect_no_markup()
 
@@ -52,5 +52,5 @@ def test_markup_and_prices_stay_text(page, site):
 
 def test_control_characters_leave_the_graph_whole(page, site):
     site.service.add_steps([{"task_id": "nul", "state_before": "a\0b", "state_after": "c\x1bd"}])
-    page.goto(site.url + task_link("nul"))
+    visit(page, site.url + task_link("nul"))
     expect(page.locator("g.node text")).to_have_text(["a b", "c d"])

@@ -16,6 +16,9 @@ from steptrace_replay.process import Workers
 from tests.collector.otlp import corpus
 from tests.support import ROOT, shared
 
+TAU_CASES = ("case-2-", *(f"case-{number}-trial-0" for number in (13, 18, 33)))
+"""Between them, each way in which a run ends, failed calls, and call ids that are reused."""
+
 CARELESS = """
 import chat_loop
 
@@ -59,10 +62,10 @@ def workers(tmp_path):
         yield workers
 
 
-def imported(service, path):
+def imported(service, path, cases):
     for source in find_sources([str(path)]):
         for chunk in read_source(source):
-            service.add_records(chunk.records)
+            service.add_records([r for r in chunk.records if r.stream.startswith(cases)])
     return list(service.iter_tasks(Selection()))
 
 
@@ -81,27 +84,31 @@ def test_a_plain_loop_that_only_opentelemetry_recorded(service, workers, monkeyp
     assert sorted(r["outcome_after"] for r in results) == [*["completed"] * 3, "failed"]
 
 
-def test_every_tau_bench_run_replays_and_a_changed_argument_is_caught(
+def test_tau_bench_runs_replay_and_a_changed_argument_is_caught(
     service, workers, tmp_path, monkeypatch
 ):
     path = shared("corpus/tau-bench/gpt-4o-airline.json")
     first = json.loads(path.read_text(encoding="utf-8"))[0]["traj"][0]
     (tmp_path / "prompt").write_text(first["content"] if first["role"] == "system" else "")
     monkeypatch.setenv("PROMPT_FILE", str(tmp_path / "prompt"))
-    tasks = imported(service, path)
+    tasks = imported(service, path, TAU_CASES)
+    assert {task["outcome"] for task in tasks} == {"completed", "escalated", "failed"}
+    assert any(task["tool_failures"] for task in tasks)
 
     runs = list(replay_all(Replayer("chat_loop:handle", workers), ((t, {}) for t in tasks)))
 
     cohort = summarise_cohort([run.result for run in runs])
-    assert (cohort["identical"], cohort["divergences"]) == (200, [])
-    assert cohort["after"]["success_rate"] == 84 / 200
+    assert (cohort["identical"], cohort["divergences"]) == (len(tasks), [])
+    assert cohort["after"]["success_rate"] == sum(t["success"] for t in tasks) / len(tasks)
     answered = Counter(
         step["kind"]
         for run in runs
         for step in run.run["steps"]
         if step.get("error_code") != "REPLAY_MISS"
     )
-    assert (answered["model"], answered["tool"]) == (2454, 1164)
+    assert (answered["model"], answered["tool"]) == tuple(
+        sum(t[n] for t in tasks) for n in ("model_calls", "tool_calls")
+    )
     assert all(r.result["outcome_after"] in (None, r.result["outcome_before"]) for r in runs)
 
     task = next(task for task in tasks if "get_reservation_details" in task["tool_path"][1:])

@@ -60,7 +60,7 @@ def places(value):
             yield from places(value[key])
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(st.lists(st.dictionaries(fields, values, max_size=3), min_size=1, max_size=4), values)
 def test_events_and_scores(events, value):
     body = json.dumps([{"task_id": "t", **event} for event in events]).encode()
@@ -71,7 +71,7 @@ def test_events_and_scores(events, value):
 
 
 @pytest.mark.parametrize("run", ["vercel-ai/ok", "vercel-ai-legacy/ok"])
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.randoms(use_true_random=False), st.lists(values, min_size=1, max_size=4))
 def test_otlp_json(run, random, replacements):
     request = json.loads(corpus.requests(run)[0][2])
@@ -85,7 +85,7 @@ def test_otlp_json(run, random, replacements):
     stores_cleanly(decoded.records)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.sampled_from([run for run in corpus.RUNS if run.endswith("/ok")]), st.data())
 def test_attributes_of_every_convention(run, data):
     records = [

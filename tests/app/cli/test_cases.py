@@ -12,7 +12,6 @@ from steptrace_analysis.evals import arrange
 from steptrace_analysis.service import Selection
 from steptrace_app.cli.main import app
 from steptrace_replay.cases.files import load_suite
-from steptrace_replay.cases.report import pass_k
 from tests.support import FIXTURES, ROOT, shared
 
 AGENT = "--agent=tests.replay.cases.agents:scripted"
@@ -108,6 +107,10 @@ def test_the_tau_bench_figures(steptrace, tmp_path):
     sample = steptrace("backtest", FIXTURES / "specs" / "policy.yaml", "--db=tau.duckdb").output
     assert "No selected task called compensate_order" in sample
 
-    cases = json.loads(steptrace("stats", "--db=tau.duckdb", "--group-by=case_id", "--json").stdout)
-    chances = pass_k([(group["succeeded"], group["tasks"]) for group in cases["groups"]])
-    assert [round(chance, 3) for chance in chances] == [0.42, 0.273, 0.22, 0.2]
+    review = json.loads(steptrace("report", "--db=tau.duckdb", "--json").stdout)
+    assert [round(rate["value"], 3) for rate in review["after"]["pass_k"]] == [
+        0.42,
+        0.273,
+        0.22,
+        0.2,
+    ]

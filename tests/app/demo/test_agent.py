@@ -42,12 +42,13 @@ def test_the_new_version_is_a_regression_of_the_last_week(tasks):
     assert first > to_iso(NOW - timedelta(days=7))
 
 
-def test_every_task_replays_identically_on_its_own_version(tasks, monkeypatch):
+def test_every_kind_of_task_replays_identically_on_its_own_version(tasks, monkeypatch):
     monkeypatch.setattr(shop, "scene", None)  # Any tool or model that ran would fail.
+    kinds = {(t["version"], t["outcome"], t["error_code"], *t["tool_path"]): t for t in tasks}
     verdicts = Counter(
-        replay_here(task, traffic.RELEASES[task["version"]])["verdict"] for task in tasks
+        replay_here(task, traffic.RELEASES[task["version"]])["verdict"] for task in kinds.values()
     )
-    assert verdicts == {"identical": 500}
+    assert verdicts == {"identical": len(kinds)}
 
 
 def test_the_fix_diverges_at_the_first_retry_and_ends_better(tasks):

@@ -201,12 +201,6 @@ def test_reports_keep_text_as_text_and_agree_with_the_api(server, tmp_path):
     assert r'退款 "x" \| \<img src=x\> \[a\](http\://a.example) \*,b' in markdown
 
 
-def test_tau_bench_gives_the_published_pass_rates(service):
-    import_files(service, shared("corpus/tau-bench/gpt-4o-airline.json"))
-    rates = service.review(Selection(), Contrast())["after"]["pass_k"]
-    assert [round(rate["value"], 3) for rate in rates] == [0.420, 0.273, 0.220, 0.200]
-
-
 def test_two_models_of_tau2_bench_compare_with_an_unknown_cost(service):
     import_files(service, *shared("corpus/tau2-bench").glob("*.json"))
     review = service.review(Selection(), Contrast("model", before="gpt-4.1"))

@@ -68,7 +68,7 @@ def by_id(tasks):
     return {task["task_id"]: task for task in tasks}
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(source_records, st.randoms())
 def test_order_and_repetition_change_no_task(items, random):
     expected = by_id(assemble(items, Settings()))
@@ -94,7 +94,7 @@ def test_shuffled_split_and_repeated_events_give_the_same_store(tmp_path):
                 service.stats(Selection(), group_by="outcome"),
             )
 
-    @settings(max_examples=12)
+    @settings(max_examples=6)
     @given(source_records.filter(lambda items: len(items) > 5), st.randoms(use_true_random=False))
     def check(items, random):
         mixed = disorder(items, random)

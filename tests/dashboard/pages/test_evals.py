@@ -4,15 +4,14 @@ from steptrace_analysis.service import Selection
 from steptrace_replay.cases.files import load_suite
 from steptrace_replay.cases.runner import Options, Runner
 from steptrace_replay.cases.sending import Outbox
-from tests.dashboard.browsing import address, expect_task, search
-from tests.dashboard.pages.test_overview import card
+from tests.dashboard.browsing import address, card, expect_task, figure, search, visit
 from tests.support import FIXTURES
 
 MARKUP = "**$1** <img src=//example.invalid/x> $2"
 
 
 def test_a_case_from_the_button_runs_and_shows_on_the_evals_page(page, site, broken, tmp_path):
-    page.goto(f"{site.url}/task?id={broken}")
+    visit(page, f"{site.url}/task?id={broken}")
     page.get_by_role("button", name="Make a case").click()
     with page.expect_download() as download:
         page.get_by_role("button", name="With the model's turns").click()
@@ -26,7 +25,7 @@ def test_a_case_from_the_button_runs_and_shows_on_the_evals_page(page, site, bro
 
     page.get_by_role("link", name="Evals").click()
     expect(card(page, "Cases passing")).to_contain_text(f"0 of 2in {MARKUP}")
-    expect(card(page, "Worse").locator(".card-value")).to_have_text("2")
+    expect(figure(page, "Worse")).to_have_text("2")
     row = page.get_by_role("row").filter(has_text=broken)
     expect(row).to_contain_text("calls compensate_order at most 1 time. Actual: called it 7 times")
 
@@ -41,13 +40,13 @@ def test_a_backtest_can_be_narrowed_and_leads_to_the_stopped_step(page, site, br
         page.get_by_label("Policy (YAML)").fill(policy)
         page.get_by_role("button", name="Run backtest").click()
 
-    page.goto(f"{site.url}/backtest?q=project:shop")
+    visit(page, f"{site.url}/backtest?q=project:shop")
     run(f"max_steps: 3\n'{MARKUP}': 1")
     expect(page.get_by_text(f"Line 2: unknown key '{MARKUP}'")).to_be_visible()
 
     run("tool_policy:\n  compensate_order:\n    max_calls_per_task: 1")
     storms = site.service.stats(Selection("project:shop finding:retry_storm"))["tasks"]
-    expect(card(page, "Stopped").locator(".card-value")).to_have_text(str(storms))
+    expect(figure(page, "Stopped")).to_have_text(str(storms))
     search(page, f"id:{broken}")
     expect(card(page, "Stopped")).to_contain_text("100.0% of 1 task")
     expect(card(page, "Spent after the stop")).to_contain_text("6 tool calls5 model calls")

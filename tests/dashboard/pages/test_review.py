@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from steptrace_analysis.service import Selection
 from tests.app.traffic import add, tasks
-from tests.dashboard.browsing import listed
+from tests.dashboard.browsing import figure, listed, visit
 
 Q = "project:reviewed"
 VERSION = "<b>新</b>"
@@ -28,39 +28,33 @@ def release(site):
     )
 
 
-def card(page, label):
-    return (
-        page.locator(".card").filter(has=page.get_by_text(label, exact=True)).locator(".card-value")
-    )
-
-
 def test_a_regression_leads_from_the_first_screen_to_the_review_and_its_tasks(page, site):
-    page.goto(f"{site.url}/?q={Q}")
+    visit(page, f"{site.url}/?q={Q}")
     expect(page.get_by_text("Success rate fell from 100.0% to 70.0%.")).to_be_in_viewport()
     expect(page.get_by_text(f"New version {VERSION}: 40.0%").first).to_be_in_viewport()
 
     page.get_by_role("link", name="Open the review").click()
     expect(page.get_by_role("heading", name="What changed")).to_be_visible()
     api = site.http.get("/v1/review", params={"q": Q}).json()["after"]
-    expect(card(page, "Success rate")).to_have_text(f"{api['success_rate']:.1%}")
+    expect(figure(page, "Success rate")).to_have_text(f"{api['success_rate']:.1%}")
     with page.expect_download() as download:
         page.get_by_role("link", name="HTML report").click()
     assert "Success rate fell from 100.0% to 70.0%." in download.value.path().read_text("utf-8")
 
     page.get_by_role("link", name="Versions").click()
-    expect(card(page, "Success rate")).to_have_text("40.0%")
+    expect(figure(page, "Success rate")).to_have_text("40.0%")
     page.get_by_label("version after").select_option("1")
     page.get_by_label("version before").select_option(VERSION)
     page.get_by_role("button", name="Compare").click()
-    expect(card(page, "Tasks")).to_have_text("60")
+    expect(figure(page, "Tasks")).to_have_text("60")
     page.get_by_role("link", name="8 of 20", exact=True).click()
     expect(listed(page)).to_have_count(8)
 
 
 def test_the_bill_names_what_it_leaves_out(page, site):
-    page.goto(f"{site.url}/cost?q={Q}&price_as=nothing")
-    expect(card(page, "Spend")).to_have_text("$39.50")
-    expect(card(page, "Waste")).to_have_text("$6.00")
+    visit(page, f"{site.url}/cost?q={Q}&price_as=nothing")
+    expect(figure(page, "Spend")).to_have_text("$39.50")
+    expect(figure(page, "Waste")).to_have_text("$6.00")
     expect(page.get_by_text("leaves out 1 unpriced call").first).to_be_visible()
     expect(page.get_by_text("no price is known for 'nothing'")).to_be_visible()
     expect(page.locator("pre.code")).to_contain_text('model = "own-model"')
@@ -72,7 +66,7 @@ def test_verdicts_are_given_one_after_another(page, site):
     picked = tasks(1, datetime.now(UTC), project="judged", success=False)
     add(site.service, picked)
     queue = [task["task_id"] for task in site.service.sample(Selection(q))]
-    page.goto(f"{site.url}/judge?q={q}")
+    visit(page, f"{site.url}/judge?q={q}")
     for task_id, button in zip(queue, ("Failure", "Skip", "Success"), strict=True):
         expect(page.locator(".identity h1")).to_have_text(task_id)
         form = page.locator(f".st-key-judge-note-{task_id}")

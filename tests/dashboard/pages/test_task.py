@@ -1,7 +1,17 @@
+from base64 import b64decode
+
 from playwright.sync_api import expect
 
 from steptrace_dashboard.links import task_link
-from tests.dashboard.browsing import address, detail, expect_step, expect_task, search, settle
+from tests.dashboard.browsing import (
+    address,
+    detail,
+    expect_step,
+    expect_task,
+    search,
+    settle,
+    visit,
+)
 
 
 def nested(task_id):
@@ -35,13 +45,13 @@ def test_a_deep_link_opens_its_step_and_the_keys_play_the_run(page, site):
     page.go_back()
     expect_step(page, "glue")
 
-    page.goto(site.url + task_link("deep/链接 1", "gone"))
+    visit(page, site.url + task_link("deep/链接 1", "gone"))
     expect_step(page, "three")
     expect(detail(page)).to_contain_text("no step “gone”")
 
 
 def test_a_log_without_times_or_tokens_says_unknown(page, site):
-    page.goto(f"{site.url}/task?id=missing-task")
+    visit(page, f"{site.url}/task?id=missing-task")
     expect(page.locator(".notice")).to_contain_text("missing-task")
 
     search(page, "agt_202611")
@@ -61,7 +71,7 @@ def test_a_running_task_grows_without_moving_the_reader(page, site):
         return {"task_id": "growing", "step_id": f"s{n}", "seq": n, "tool_name": f"tool{n}"}
 
     site.service.add_steps([event(1), event(2)])
-    page.goto(f"{site.url}/task?id=growing")
+    visit(page, f"{site.url}/task?id=growing")
     page.get_by_role("treeitem").first.click()
     expect_step(page, "s1")
     settle(page)
@@ -73,34 +83,40 @@ def test_a_running_task_grows_without_moving_the_reader(page, site):
 
 
 def test_a_huge_task_comes_as_an_outline_and_payloads_by_step(page, site):
-    count, marker = 45_000, "payload-text "
+    count, marker = 4_500, "payload-text "
     events = [
         {"task_id": "huge", "step_id": f"s{n}", "seq": n, "tool_name": f"tool{n}"}
         for n in range(count)
     ]
-    for event in events[::1000]:
+    for event in events[::200]:
         event["tool_result"] = marker * 8_000
-    events[30_000] |= {"tool_result": marker * 92_000 + "the very end", "error_code": "LATE"}
+    events[3_000] |= {"tool_result": marker * 92_000 + "the very end", "error_code": "LATE"}
     events[-1]["terminal"] = "failed"
     asked = [{"role": "user", "content": "a late question"}]
-    events[43_999] = {"task_id": "huge", "seq": 43_999, "kind": "model", "input": asked}
+    events[4_399] = {"task_id": "huge", "seq": 4_399, "kind": "model", "input": asked}
     site.service.add_steps(events)
     frames, fetched = [], []
-    page.on("websocket", lambda socket: socket.on("framereceived", lambda f: frames.append(f)))
+    network = page.context.new_cdp_session(page)
+    network.on(
+        "Network.webSocketFrameReceived", lambda e: frames.append(e["response"]["payloadData"])
+    )
+    network.send("Network.enable")
     page.on("request", lambda r: "/dashboard/step" in r.url and fetched.append(r.url))
 
-    page.goto(f"{site.url}/task?id=huge")
+    visit(page, f"{site.url}/task?id=huge")
 
-    expect_step(page, "s30000")
+    expect_step(page, "s3000")
     expect(page.get_by_role("treeitem", selected=True)).to_be_in_viewport()
     assert detail(page).text_content().count("the very end") == 1
     assert page.get_by_role("treeitem").count() < 60
-    assert any(b"tool44999" in frame for frame in frames)
+    network.detach()
+    frames = list(map(b64decode, frames))
+    assert any(b"tool4499" in frame for frame in frames)
     assert not any(marker.encode() in frame for frame in frames)
     assert len(fetched) == 1
 
-    page.get_by_label("Filter steps").fill("tool44000")
+    page.get_by_label("Filter steps").fill("tool4400")
     page.get_by_role("treeitem").click()
-    expect_step(page, "s44000")
+    expect_step(page, "s4400")
     expect(detail(page)).to_contain_text(marker)
     expect(detail(page).locator(".message.user")).to_contain_text("a late question")

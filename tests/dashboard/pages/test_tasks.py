@@ -1,10 +1,10 @@
 from playwright.sync_api import expect
 
-from tests.dashboard.browsing import address, detail, expect_task, listed, search
+from tests.dashboard.browsing import address, detail, expect_task, listed, search, visit
 
 
 def test_chinese_sent_as_escapes_is_found_and_shown_as_written(page, site):
-    page.goto(f"{site.url}/tasks")
+    visit(page, f"{site.url}/tasks")
 
     search(page, "列式存储")
 
@@ -28,14 +28,14 @@ def test_results_page_and_sort_and_the_address_holds_the_view(page, site):
             for n in range(60)
         ]
     )
-    page.goto(f"{site.url}/tasks?q=project:paging")
+    visit(page, f"{site.url}/tasks?q=project:paging")
     expect(listed(page).first).to_have_text("paged-59")
 
     page.locator(".tasks").get_by_role("link", name="Cost").click()
     expect(listed(page).first).to_have_text("paged-00")
     page.get_by_role("link", name="Next page").first.click()
     expect(listed(page)).to_have_text([f"paged-{n}" for n in range(50, 60)])
-    page.reload()
+    visit(page, page.url)
     expect(listed(page)).to_have_count(10)
 
     listed(page).first.click()

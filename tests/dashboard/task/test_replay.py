@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from steptrace_dashboard.links import task_link
-from tests.dashboard.browsing import settle
+from tests.dashboard.browsing import settle, visit
 
 
 def choose(page, label, option):
@@ -11,7 +11,7 @@ def choose(page, label, option):
 
 
 def test_a_what_if_is_chosen_on_the_task_page_and_read_in_the_comparison(page, site, broken):
-    page.goto(site.url + task_link(broken))
+    visit(page, site.url + task_link(broken))
     page.get_by_role("button", name="What if…").click()
     choose(page, "Tool call", "Step 4: compensate_order")
     choose(page, "What happens to it", "It succeeds, but the reply is lost")

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from steptrace_replay.api import replay_task
-from steptrace_replay.cases.report import explain
+from steptrace_replay.cases.report import explain, pass_k
 from steptrace_replay.cases.writing import write_case
 from tests.replay.cases import agents
 from tests.replay.support import record
@@ -118,6 +118,10 @@ def test_a_check_that_fails_differs_from_one_that_is_broken(run_case):
 def test_trials_are_counted(run_case, tmp_path):
     result = run_case(case(json.dumps(str(tmp_path / "runs"))), "flaky", trials=4)
     assert (result["status"], result["passed_trials"]) == ("failed", 2)
+
+
+def test_pass_k_is_the_chance_that_k_trials_all_pass():
+    assert pass_k([(2, 4), (3, 3)]) == pytest.approx([3 / 4, 7 / 12, 1 / 2])
 
 
 def test_a_policy_is_enforced_in_the_case_that_names_it(run_case, tmp_path):

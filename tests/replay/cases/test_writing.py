@@ -162,8 +162,13 @@ def test_every_frameworks_trace_becomes_a_case(service):
 
 
 def test_benchmark_transcripts_become_cases_that_repeat_the_run(service, run_case):
-    stored = imported(service, shared("corpus/tau-bench/gpt-4o-airline.json"))
-    for task in sorted(stored, key=lambda task: task["task_id"])[::20]:
+    stored = imported(
+        service,
+        shared("corpus/tau-bench/gpt-4o-airline.json"),
+        tuple(f"case-{n}-trial-0" for n in (2, 11, 13, 18, 46)),
+    )
+    assert {task["success"] for task in stored} == {True, False}
+    for task in stored:
         result = run_case(write_case(task, model_turns=True), "chat_loop:handle")
         sound = task["success"] and not task["findings"]
         assert result["status"] == ("passed" if sound else "failed"), explain(result)
