@@ -73,8 +73,7 @@ class MLflow(Peer):
     share = 0.1
     packages = ("mlflow==3.18.2",)
     health_path = "/health"
-    tokens_sql = """SELECT sum(value) FILTER (WHERE key = 'input_tokens'),
-        sum(value) FILTER (WHERE key = 'output_tokens') FROM trace_metrics"""
+    tokens_sql = "SELECT sum(input_tokens), sum(output_tokens) FROM trace_info"
 
     def command(self) -> tuple[Sequence[object], Mapping[str, str]]:
         address = ["--host", "127.0.0.1", "--port", self.port]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, cast
 
-from steptrace.calls import Hook
 from steptrace.event import Step
+from steptrace.targets import Hook
 from steptrace_analysis.jsondiff import Change
 from steptrace_replay.result import DivergenceType
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from steptrace import notes
-from steptrace.calls import Hook
 from steptrace.event import COUNTED_KINDS, Step, has_failed
 from steptrace.redaction.markers import is_withheld
+from steptrace.targets import Hook
 from steptrace_analysis.errors import BadInputError
 from steptrace_replay.plan import StepRef
 

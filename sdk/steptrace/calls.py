@@ -1,62 +1,22 @@
 """One call of a decorated function, as a step."""
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from steptrace import notes, runtime
 from steptrace.event import Kind
 from steptrace.failures import error_fields, error_note
 from steptrace.guard import guarded, warn_once
-from steptrace.hashing import args_hash
+from steptrace.hashing import LateHash, args_hash
+from steptrace.policy import gate
 from steptrace.policy.notes import CALL_OFFSET_MS
-from steptrace.runtime import Answer, Shape
+from steptrace.runtime import Answer, Runtime, Shape
 from steptrace.scope import Scope, enclosing
+from steptrace.targets import Hook, Target
 from steptrace.tasks import StepScope
 from steptrace.usage import read_usage
 from steptrace.values import TypeNote, snapshot, snapshot_with_types
 
-Hook = Literal["tool", "model", "observe"]
-
 _KINDS: dict[Hook, Kind] = {"tool": "tool", "model": "model", "observe": "span"}
-
-
-@dataclass(frozen=True)
-class Target:
-    """A decorated function, and what its decorator was told."""
-
-    function: Callable[..., Any]
-    signature: inspect.Signature | None
-    hook: Hook
-    name: str
-    ignore: frozenset[str]
-    fields: dict[str, Any]
-
-    def bind(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], *, defaults: bool = True
-    ) -> dict[str, Any]:
-        """Arguments by name, without ``self``."""
-        parameters = self.signature.parameters if self.signature else {}
-        first = next(iter(parameters), None)
-        try:
-            bound = self.signature.bind(*args, **kwargs) if self.signature else None
-        except TypeError:  # Models make up arguments. The call will fail, and is worth recording.
-            bound = None
-        if bound is None:
-            named = dict(zip(parameters, args, strict=False)) | kwargs
-            if extra := args[len(parameters) :]:
-                named["*"] = extra
-        else:
-            if defaults:
-                bound.apply_defaults()
-            named = dict(bound.arguments)
-            last = next(reversed(list(parameters.values())), None)
-            if last is not None and last.kind is last.VAR_KEYWORD:
-                named.update(named.pop(last.name, {}))
-        if first in ("self", "cls"):
-            named.pop(first, None)
-        return {name: value for name, value in named.items() if name not in self.ignore}
 
 
 class Call(Scope):
@@ -67,12 +27,16 @@ class Call(Scope):
         self.target, self.name = target, target.name
         self.arguments: Any = None
         """As recorded: by name, or for a model or observation with one, that value alone."""
-        self.args_hash = ""
+        self._hash: LateHash | str = ""
         self._decision: StepScope | None = None
         self._items: list[Any] | None = None
         self._item_types: list[TypeNote] = []
         self._given = args, kwargs
         self._begin(args, kwargs)
+
+    @property
+    def args_hash(self) -> str:
+        return str(self._hash)
 
     def given_hash(self) -> str:
         """The hash without defaults, which is how a trace or a transcript has the call."""
@@ -82,7 +46,7 @@ class Call(Scope):
     def _begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         hook = self.target.hook
         named = snapshot(self.target.bind(args, kwargs))
-        self.args_hash = args_hash(named)
+        self._hash = LateHash(named)
         self.arguments = next(iter(named.values())) if hook != "tool" and len(named) == 1 else named
         parent = enclosing()
         if parent is None:
@@ -90,17 +54,20 @@ class Call(Scope):
             return
         self.open_under(_KINDS[hook], parent)
         self.inside_call = True
+        # Where only delivery reads the event, hashing is left to its thread.
+        is_late = type(self._runtime) is Runtime and gate.active is None
+        hashed = self._hash if is_late else self.args_hash
         self.pending |= {"hook": hook, "name": self.name, **self.target.fields}
         if hook == "tool":
             self.pending |= {
                 "tool_name": self.name,
                 "tool_args": named,
-                "tool_args_hash": self.args_hash,
+                "tool_args_hash": hashed,
             }
             if isinstance(parent, StepScope) and parent.take_tool():
                 self._share_step_with(parent)
             return
-        self.note(notes.ARGS_HASH, self.args_hash)
+        self.note(notes.ARGS_HASH, hashed)
         if named:
             self.pending["input"] = self.arguments
         if hook == "model" and isinstance(named.get("model"), str):

@@ -5,9 +5,10 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from typing import Any, TypeVar, overload
 
-from steptrace.calls import Call, Hook, Target
+from steptrace.calls import Call
 from steptrace.running import run
 from steptrace.runtime import Shape
+from steptrace.targets import Hook, Target
 
 F = TypeVar("F", bound=Callable[..., Any])
 

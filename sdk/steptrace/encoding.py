@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterable
-from sys import getsizeof
 from typing import Any, cast
 
-from steptrace import options
+from steptrace import notes, options
 from steptrace.event import Step
+from steptrace.hashing import LateHash
 
 MAX_EVENT_BYTES = 30 * 2**20
 """Well under the collector's request limit, so that no event is refused for its size."""
@@ -27,13 +27,11 @@ def coalesce(events: Iterable[Step]) -> list[Step]:
 
 
 def weight(value: Any) -> int:
-    """Roughly the memory that a JSON value takes. This alone runs on the agent's thread."""
-    kind = type(value)
-    if kind is not dict and kind is not list:
-        return getsizeof(value)
-    total = getsizeof(value)
-    for item in value.values() if kind is dict else value:
-        total += item.__sizeof__() if type(item) is str else weight(item)
+    """Roughly the memory of a JSON object or array. This alone runs on the agent's thread."""
+    total: int = value.__sizeof__()
+    for item in value.values() if type(value) is dict else value:
+        kind = type(item)
+        total += weight(item) if kind is dict or kind is list else item.__sizeof__()
     return total
 
 
@@ -42,7 +40,7 @@ def encode(event: Step) -> bytes:
 
     An event that is too large has its largest fields cut, and marked as ``truncated``.
     """
-    privacy = options.current().privacy
+    privacy, event = options.current().privacy, _with_hashes(event)
     encoded = _json(event)
     if not privacy.only_redacts or privacy.redactor.may_change(encoded):
         event = privacy.step(event)
@@ -60,6 +58,15 @@ def encode(event: Step) -> bytes:
         truncated[name] = len(texts[name])
         size -= len(texts[name])
     return _json(fields | {"truncated": truncated})
+
+
+def _with_hashes(event: Step) -> Step:
+    if type(late := event.get("tool_args_hash")) is LateHash:
+        event = event | {"tool_args_hash": str(late)}
+    noted = event.get("attributes")
+    if isinstance(noted, dict) and type(late := noted.get(notes.ARGS_HASH)) is LateHash:
+        event = event | {"attributes": noted | {notes.ARGS_HASH: str(late)}}
+    return event
 
 
 def _json(value: Any) -> bytes:

@@ -16,6 +16,19 @@ def args_hash(arguments: Any) -> str:
     return "sha256:" + hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
 
 
+class LateHash:
+    """Stands for ``args_hash`` of a snapshot, which ``str`` computes once, on any thread."""
+
+    __slots__ = ("_arguments", "_text")
+
+    def __init__(self, arguments: Any) -> None:
+        self._arguments, self._text = arguments, ""
+
+    def __str__(self) -> str:
+        self._text = self._text or args_hash(self._arguments)
+        return self._text
+
+
 def canonical_json(value: Any) -> str:
     """Write a JSON value so that equal values give equal text.
 

@@ -6,6 +6,7 @@ A call is the current step only while its own code runs, never while a stream's 
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from steptrace.calls import Call
@@ -22,15 +23,9 @@ def run(call: Call, body: Callable[[], Any], declared: Shape) -> Any:
         return _async_stream(call, body)
     admit(call)
     result = _start(call, body, declared)
-    if inspect.iscoroutine(result):
-        call.set_shape("awaitable")
-        return _await(call, result)
-    if inspect.isgenerator(result):
-        call.set_shape("stream")
-        return _stream(call, result)
-    if inspect.isasyncgen(result):
-        call.set_shape("async_stream")
-        return _async_stream(call, result)
+    if (lazy := _LAZY.get(type(result))) is not None:
+        call.set_shape(lazy[0])
+        return lazy[1](call, result)
     call.end(result)
     return result
 
@@ -126,6 +121,13 @@ async def _async_stream(call: Call, source: Any) -> AsyncGenerator[Any, Any]:
             raise
         except BaseException as thrown:
             resume, given = source.athrow, thrown
+
+
+_LAZY: dict[type, tuple[Shape, Callable[[Call, Any], Any]]] = {
+    CoroutineType: ("awaitable", _await),
+    GeneratorType: ("stream", _stream),
+    AsyncGeneratorType: ("async_stream", _async_stream),
+}
 
 
 def _stand_in(answer: Answer, shape: Shape) -> Callable[[], Any]:

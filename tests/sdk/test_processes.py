@@ -7,6 +7,8 @@ import time
 
 import pytest
 
+from steptrace.hashing import args_hash
+from steptrace.notes import ARGS_HASH
 from steptrace.spool import Spool
 from steptrace_analysis.service import Selection
 from tests.commands import run
@@ -297,3 +299,19 @@ def last():
     run_agent(code, **variables)
     run_agent(DRAIN, **variables)  # From Python 3.12, no thread can start that late.
     assert ended(endpoint.events) == ["T"]
+
+
+def test_a_hash_that_is_taken_late_is_of_the_arguments_as_they_were_given(endpoint):
+    code = """
+@steptrace.tool
+def log_in(form): form.clear()
+@steptrace.model
+def ask(form): form.clear()
+with steptrace.task("T"):
+    log_in({"password": "correct-horse-9"}), ask({"password": "correct-horse-9"})
+"""
+    run_agent(code, STEPTRACE_URL=endpoint.url)
+    calls = {event["kind"]: event for event in endpoint.events}
+    given = args_hash({"form": {"password": "correct-horse-9"}})
+    assert calls["tool"]["tool_args_hash"] == calls["model"]["attributes"][ARGS_HASH] == given
+    assert "correct-horse" not in str(endpoint.events)

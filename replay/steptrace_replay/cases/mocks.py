@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
 from steptrace import notes
-from steptrace.calls import Hook
 from steptrace.event import TOKEN_FIELDS, Step
+from steptrace.targets import Hook
 from steptrace.yamlfile import Node, suggest
 from steptrace_analysis.errors import BadInputError
 from steptrace_replay.answers import answer_step

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from steptrace.calls import Call, Target
+from steptrace.calls import Call
 from steptrace.running import run
 from steptrace.runtime import Shape
+from steptrace.targets import Target
 from steptrace_analysis.jsontext import parse_if_json
 
 

@@ -37,7 +37,7 @@ def intent(call: Step) -> str | None:
         if not holds_marker(keyless):  # Different secrets look alike once they are redacted.
             return args_hash(keyless)
     if "tool_args_hash" in call:
-        return call["tool_args_hash"]
+        return str(call["tool_args_hash"])  # Late, if the call began before the gate did.
     return args_hash(call["tool_args"]) if "tool_args" in call else None
 
 
