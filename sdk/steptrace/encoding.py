@@ -61,7 +61,8 @@ def encode(event: Step) -> bytes:
 
 
 def _with_hashes(event: Step) -> Step:
-    if type(late := event.get("tool_args_hash")) is LateHash:
+    late: object = event.get("tool_args_hash")
+    if type(late) is LateHash:
         event = event | {"tool_args_hash": str(late)}
     noted = event.get("attributes")
     if isinstance(noted, dict) and type(late := noted.get(notes.ARGS_HASH)) is LateHash:
