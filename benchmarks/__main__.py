@@ -4,6 +4,7 @@ Figures are saved as they come. A later run replaces those of the sections that 
 """
 
 import argparse
+import signal
 import sys
 import time
 import traceback
@@ -38,6 +39,7 @@ def main() -> int:
     add("--cache", type=Path, default=Path(".bench_cache"), help="for the peers and the stores")
     add("--results", type=Path, help="default: results.json in the cache")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that servers are stopped.
     cache = options.cache.absolute()
     cache.mkdir(parents=True, exist_ok=True)
     results = Results(options.results or cache / "results.json")

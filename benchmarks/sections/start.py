@@ -6,12 +6,10 @@ import time
 from benchmarks.harness.timing import Figures, new_task, timed
 from benchmarks.systems.base import Server, System, expect
 
-_ROUNDS = 3
-
 
 def measure(system: System, scale: float) -> Figures:
     if isinstance(system, Server):
-        rounds = [_one_start(system) for _ in range(_ROUNDS if scale >= 1 else 1)]
+        rounds = [_one_start(system) for _ in range(system.starts if scale >= 1 else 1)]
         for name in rounds[0]:
             yield name, statistics.median(figures[name] for figures in rounds)
 

@@ -108,6 +108,8 @@ class Server(System):
     """Listens on loopback only."""
 
     health_path: str
+    starts = 1
+    """How often its start is timed: three times where a target rests on it."""
     process: Process | None = None
 
     @abstractmethod

@@ -19,6 +19,7 @@ COMMAND = Path(sys.executable).with_name("steptrace")
 class OnDuckDB(Server):
     name = "steptrace"
     health_path = "/healthz"
+    starts = 3
     service: RemoteService
 
     @property
@@ -80,6 +81,7 @@ class OnDuckDB(Server):
 class OnClickHouse(OnDuckDB):
     name = "clickhouse"
     share = 0.25
+    starts = 1
 
     @property
     def db(self) -> str:

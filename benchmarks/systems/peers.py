@@ -73,6 +73,7 @@ class MLflow(Peer):
     share = 0.1
     packages = ("mlflow==3.18.2",)
     health_path = "/health"
+    starts = 3
     tokens_sql = "SELECT sum(input_tokens), sum(output_tokens) FROM trace_info"
 
     def command(self) -> tuple[Sequence[object], Mapping[str, str]]:

@@ -66,6 +66,7 @@ class Session(Runtime):
         self._source = WhatIf(job, source or Recording(job["steps"], job["plan"]))
         self._taking = threading.RLock()
         self._opened: set[str] = set()
+        self._hints: dict[int, tuple[object, Any]] = {}
 
     def new_task_id(self) -> str:
         """The agent sees the original's id, since it may use it in arguments."""
@@ -119,7 +120,7 @@ class Session(Runtime):
             self.running_calls.append(call)
             return None
         answer = Answer(shape=note(step, notes.SHAPE) or "value")
-        answer.value = _value(step, hints_of(call.target.function).get("return", Any))
+        answer.value = _value(step, self._return_hint(call.target.function))
         if note(step, notes.UNFINISHED):
             answer.value = self._then_miss(answer.value, call, step)
         if "error_type" in step or (
@@ -130,6 +131,11 @@ class Session(Runtime):
             took_ms = note(step, notes.CALL_LATENCY_MS) or step.get("latency_ms", 0)
             answer.wait_s = took_ms / 1000 + _CANCEL_GRACE_S
         return answer
+
+    def _return_hint(self, function: Callable[..., Any]) -> Any:
+        if id(function) not in self._hints:  # The entry keeps the function, and so its id, alive.
+            self._hints[id(function)] = function, hints_of(function).get("return", Any)
+        return self._hints[id(function)][1]
 
     def _then_miss(self, items: list[Any], call: Call, step: Step) -> Iterator[Any]:
         yield from items
