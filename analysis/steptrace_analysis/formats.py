@@ -7,11 +7,11 @@ UNKNOWN = "unknown"
 
 
 def money(usd: float | None) -> str:
-    """Cents from a dollar up, and enough decimals below that a real cost never reads as zero."""
+    """Cents from ten cents up, and enough decimals below that a real cost never reads as zero."""
     if usd is None:
         return UNKNOWN
     sign, usd = "-" if usd < 0 else "", abs(usd)
-    if usd >= 1 or usd == 0:
+    if usd >= 0.1 or usd == 0:
         return f"{sign}${usd:,.2f}"
     if usd < 0.00005:
         return f"{sign}<$0.0001"

@@ -4,7 +4,7 @@ from typing import Any
 
 from steptrace.event import Step
 from steptrace_analysis.formats import one_line
-from steptrace_analysis.jsontext import as_text
+from steptrace_analysis.jsontext import as_text, parse_if_json
 
 _STATE_NAMES = ("phase", "state", "status", "stage", "node", "name")
 
@@ -18,6 +18,19 @@ def step_label(step: Step) -> str:
     if "selected" in step:
         return one_line(as_text(step["selected"]), 60)
     return step.get("name") or step.get("kind", "step")
+
+
+def gist(value: Any, limit: int = 120) -> str:
+    """The start of a value on one line, and of an object without JSON's braces and quotes."""
+    value = parse_if_json(value) if isinstance(value, str) and len(value) < 20_000 else value
+    if not isinstance(value, dict):
+        return one_line(as_text(value), limit)
+    text = ""
+    for key, item in value.items():
+        if len(text) > limit:
+            break
+        text += f", {key}: {one_line(as_text(item), limit)}"
+    return one_line(text[2:], limit)
 
 
 def error_text(step: Step, limit: int = 100) -> str:
@@ -35,7 +48,7 @@ def state_text(state: Any) -> str:
     if isinstance(state, dict):
         names = (state[key] for key in _STATE_NAMES if isinstance(state.get(key), str))
         state = next(names, without_budget(state))
-    return one_line(as_text(state), 60)
+    return gist(state, 60) or as_text(state)
 
 
 def without_budget(state: Any) -> Any:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from steptrace_analysis.formats import count, money
 from steptrace_analysis.review.shapes import TaskSearch
+from steptrace_analysis.tones import Tone
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Entry:
     search: TaskSearch | None = None
     """The tasks behind it."""
     task_id: str | None = None
-    tone: Literal["good", "bad", "neutral"] | None = None
+    tone: Tone | None = None
     """Makes it a badge."""
 
 

@@ -7,8 +7,7 @@ from typing import Any, Literal
 from steptrace.event import Step, has_failed
 from steptrace.times import from_iso, to_iso
 from steptrace_analysis.calls import count_calls, is_counted, is_model_call, is_tool_call
-from steptrace_analysis.formats import one_line
-from steptrace_analysis.jsontext import as_text
+from steptrace_analysis.labels import gist
 from steptrace_analysis.merge import end_of, is_timed
 from steptrace_analysis.outcomes import (
     Ending,
@@ -67,7 +66,7 @@ def summarise(
         case_id=context.get("case_id"),
         origin=_origin(steps),
         replay_of=context.get("replay_of"),
-        title=None if given is None else one_line(as_text(given)),
+        title=None if given is None else gist(given),
         tool_path=[step.get("tool_name", "") for step in tools[:_TOOL_PATH_LIMIT]],
         error_tool=last_failure.get("tool_name") if last_failure else None,
         error_code=error_label(last_failure) if last_failure else None,

@@ -7,9 +7,25 @@ from typing import Any
 import plotly.graph_objects as go
 import streamlit as st
 
+from steptrace_analysis.tones import Tone
 from steptrace_dashboard.nodes import Child, heading
-from steptrace_dashboard.theme import CHART_COLORS, Tone
+from steptrace_dashboard.theme import CHART_COLORS
 from steptrace_dashboard.view import show
+
+DOLLARS = {
+    "tickformatstops": [
+        {"dtickrange": [None, 0.00099], "value": "$,.5~f"},
+        {"dtickrange": [0.00099, 0.0099], "value": "$,.3f"},
+        {"dtickrange": [0.0099, 0.99], "value": "$,.2f"},
+        {"dtickrange": [0.99, None], "value": "$,.0f"},
+    ]
+}
+"""An axis of money, with as many decimals as its ticks need."""
+
+
+def counting(unit: str) -> dict[str, Any]:
+    """An axis of tasks, steps or tokens."""
+    return {"title": {"text": unit, "standoff": 6}, "tickformat": ",~f"}
 
 
 def literal(text: str) -> str:

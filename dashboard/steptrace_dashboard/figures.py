@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from steptrace_analysis.formats import UNKNOWN, count, money, number, percent, words
 from steptrace_analysis.service import Figures, Group
+from steptrace_analysis.tones import OUTCOME_TONES, Tone
 from steptrace_dashboard.filters import Filters
 from steptrace_dashboard.links import term
 from steptrace_dashboard.nodes import Child, Node, badge, card, el, muted, table
 from steptrace_dashboard.task_table import cost_text
-from steptrace_dashboard.theme import OUTCOME_TONES, Tone
 
 
 def headline(stats: Figures, filters: Filters) -> Node:
@@ -81,13 +81,14 @@ def meter(share: float | None, tone: Tone) -> Node:
 
 def outcome_table(groups: Sequence[Group], filters: Filters) -> Node:
     total = sum(group["tasks"] for group in groups)
-    tones: dict[str, Tone] = {str(outcome): tone for outcome, tone in OUTCOME_TONES.items()}
     rows: list[list[Child]] = []
     for group in sorted(groups, key=lambda group: -group["tasks"]):
         outcome = str(group["key"])
         href = filters.narrowed(term("outcome", outcome)).link("/tasks")
-        name = el("a.row-link", badge(words(outcome), tones[outcome]), href=href)
-        rows.append([name, number(group["tasks"]), meter(group["tasks"] / total, tones[outcome])])
+        name = el("a.row-link", badge(words(outcome), OUTCOME_TONES[outcome]), href=href)
+        rows.append(
+            [name, number(group["tasks"]), meter(group["tasks"] / total, OUTCOME_TONES[outcome])]
+        )
     return table(["Outcome", "Tasks", "Share"], rows)
 
 

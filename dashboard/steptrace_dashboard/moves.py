@@ -7,9 +7,9 @@ from steptrace_analysis.formats import count, local_time
 from steptrace_analysis.review.metrics import metric
 from steptrace_analysis.review.shapes import Cause, Change, Changes, tasks_link
 from steptrace_analysis.review.wording import KIND_NAMES, NO_CAUSE, cause_facts, told_once
+from steptrace_analysis.tones import Tone
 from steptrace_dashboard.links import task_link
 from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice, table
-from steptrace_dashboard.theme import Tone
 
 _TONES: dict[str | None, Tone] = {"worse": "bad", "better": "good", None: "info"}
 

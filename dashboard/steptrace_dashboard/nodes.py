@@ -7,7 +7,7 @@ Streamlit's own labels, captions and alerts read Markdown: give them only our wo
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-from steptrace_dashboard.theme import Tone
+from steptrace_analysis.tones import Tone
 
 Node: TypeAlias = tuple[str, dict[str, Any], list[Any]]
 Child: TypeAlias = "Node | str | list[Any] | None"

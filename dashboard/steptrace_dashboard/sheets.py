@@ -36,8 +36,8 @@ def _cell(cell: SheetCell) -> Child:
                     for (caption, _), h in bars
                 ],
             )
-        case Entry(text, _, _, tone) if tone:
-            return badge(text, tone)
+        case Entry(text, search, _, tone) if tone:
+            return badge(text, tone, href=tasks_link(search) if search else None)
         case Entry(text, search, task_id):
             href = tasks_link(search) if search else task_link(task_id or "")
             return el("a.clip.wide", text, href=href, title=text)

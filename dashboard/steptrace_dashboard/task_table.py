@@ -6,9 +6,9 @@ from steptrace_analysis.formats import duration, local_time, number, words
 from steptrace_analysis.service import Sort
 from steptrace_analysis.sheets import spend
 from steptrace_analysis.task import Counters, TaskSummary
+from steptrace_analysis.tones import OUTCOME_TONES, Tone
 from steptrace_dashboard.links import task_link
 from steptrace_dashboard.nodes import Child, Node, badge, el, muted, table
-from steptrace_dashboard.theme import OUTCOME_TONES, Tone
 
 _FIGURES: dict[Sort, str] = {
     "steps": "Steps",

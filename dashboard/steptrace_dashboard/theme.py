@@ -1,22 +1,8 @@
 """Colours and type. Streamlit passes them on to the stylesheets as ``--st-*`` variables."""
 
-from typing import Any, Literal
+from typing import Any
 
-from steptrace_analysis.task import Outcome
-
-Tone = Literal["good", "bad", "warn", "info", "accent", "neutral"]
-
-OUTCOME_TONES: dict[Outcome, Tone] = {
-    "completed": "good",
-    "failed": "bad",
-    "budget_exhausted": "bad",
-    "abandoned": "bad",
-    "unknown": "warn",
-    "escalated": "warn",
-    "awaiting_approval": "info",
-    "running": "info",
-    "unreported": "neutral",
-}
+from steptrace_analysis.tones import Tone
 
 CHART_COLORS: dict[Tone, str] = {
     "good": "#2fa36b",

@@ -9,8 +9,10 @@ from steptrace_analysis.review.metrics import metric
 from steptrace_analysis.review.shapes import Changes, Point, Side
 from steptrace_analysis.service import Figures, Group, Period
 from steptrace_analysis.sheets import spend
-from steptrace_dashboard.charts import bars, chart, line
-from steptrace_dashboard.theme import Tone
+from steptrace_analysis.tones import Tone
+from steptrace_dashboard.charts import DOLLARS, bars, chart, counting, line
+
+_AXES: dict[str, object] = {"mean_steps": counting("steps"), "cost_per_task": DOLLARS}
 
 
 def bucket_for(stats: Figures) -> Period:
@@ -41,7 +43,7 @@ def failure_trend(groups: Sequence[Group], note: str) -> None:
 def steps_trend(groups: Sequence[Group], note: str) -> None:
     hover = [f"{number(g['mean_steps'], 1)} over {count(g['tasks'], 'task')}" for g in groups]
     trace = line("steps", _times(groups), [g["mean_steps"] for g in groups], "info", hover)
-    chart("steps", "Mean steps", note, [trace])
+    chart("steps", "Mean steps", note, [trace], yaxis=counting("steps"))
 
 
 def cost_trend(groups: Sequence[Group | SpendPoint], note: str) -> None:
@@ -50,7 +52,7 @@ def cost_trend(groups: Sequence[Group | SpendPoint], note: str) -> None:
     costs = [group["cost_usd"] for group in groups]
     hover = [spend(group["cost_usd"], group["unpriced_calls"]) for group in groups]
     trace = bars("cost", _times(groups), costs, "accent", hover)
-    chart("cost", "Cost", note, [trace], yaxis={"tickprefix": "$", "exponentformat": "none"})
+    chart("cost", "Cost", note, [trace], yaxis=DOLLARS)
 
 
 def compared_trend(review: Changes, name: str) -> None:
@@ -60,14 +62,13 @@ def compared_trend(review: Changes, name: str) -> None:
         values = [point["figures"][name] for point in side["trend"]]
         return line(label, _times(side["trend"]), values, tone, list(map(shown.show, values)))
 
-    axis = {"tickformat": ".1~%"} if name.endswith("_rate") else {"exponentformat": "none"}
-    axis |= {"tickprefix": "$"} if name.startswith("cost") else {}
+    axis = {"tickformat": ".1~%"} if name.endswith("_rate") else _AXES[name]
     traces = [trace("before", review["before"], "neutral"), trace("after", review["after"], "info")]
     chart(name, shown.title, f"by {review['bucket']}", traces, yaxis=axis)
 
 
 def volume_trend(groups: Sequence[Group], note: str) -> None:
-    chart("volume", "Tasks", note, _by_result(_times(groups), groups))
+    chart("volume", "Tasks", note, _by_result(_times(groups), groups), yaxis=counting("tasks"))
 
 
 def step_distribution(groups: Sequence[Group]) -> None:
@@ -83,7 +84,14 @@ def step_distribution(groups: Sequence[Group]) -> None:
     note = f"{count(total - seen, 'much longer task')} left out" if seen < total else None
     counts = [int(group["key"] or 0) for group in shown]
     axis = {"title": "steps"} | ({"dtick": "1"} if counts[-1] - counts[0] < 15 else {})
-    chart("distribution", "Steps per task", note, _by_result(counts, shown), xaxis=axis)
+    chart(
+        "distribution",
+        "Steps per task",
+        note,
+        _by_result(counts, shown),
+        xaxis=axis,
+        yaxis=counting("tasks"),
+    )
 
 
 def _by_result(x: Sequence[object], groups: Sequence[Group]) -> list[object]:

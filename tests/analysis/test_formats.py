@@ -1,6 +1,7 @@
 import pytest
 
 from steptrace_analysis import formats
+from steptrace_analysis.labels import gist
 
 
 @pytest.mark.parametrize(
@@ -10,7 +11,7 @@ from steptrace_analysis import formats
         (0, "$0.00"),
         (0.00001, "<$0.0001"),
         (0.061, "$0.061"),
-        (0.5, "$0.50"),
+        (0.5385, "$0.54"),
         (0.0104, "$0.0104"),
         (1234.567, "$1,234.57"),
         (-2, "-$2.00"),
@@ -26,3 +27,17 @@ def test_money(usd, text):
 )
 def test_duration(ms, text):
     assert formats.duration(ms) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ({"order": "订单 1", "items": [1, 2]}, "order: 订单 1, items: [1,2]"),
+        ('{"action": "pay"}', "action: pay"),
+        ("{not json", "{not json"),
+        (dict.fromkeys(map(str, range(10**4)), 0), "0: 0, 1: 0, 2: 0, 3: 0, 4: 0,…"),
+    ],
+    ids=["object", "JSON text", "text", "long"],
+)
+def test_gist(value, text):
+    assert gist(value, 30) == text

@@ -1,7 +1,6 @@
 """A review as headline figures and tables."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 from steptrace_analysis.calls import ratio
 from steptrace_analysis.formats import count, money, number, percent, words
@@ -15,14 +14,16 @@ from steptrace_analysis.review.shapes import (
     Review,
     Side,
     Successes,
+    TaskSearch,
     Usage,
     narrowed,
 )
 from steptrace_analysis.sheets import Entry, Headline, Sheet, SheetCell, Spark, spend
+from steptrace_analysis.tones import OUTCOME_TONES, Tone
 
 _CHARTED = ("success_rate", "tool_failure_rate", "mean_steps", "cost_per_task")
 
-_COURSE_TONES: dict[Course, Literal["good", "bad", "neutral"]] = {
+_COURSE_TONES: dict[Course, Tone] = {
     "new": "bad",
     "growing": "bad",
     "steady": "neutral",
@@ -150,7 +151,7 @@ def _failures(review: Review) -> Sheet:
     rows: list[list[SheetCell]] = [
         [
             Entry(each["course"], tone=_COURSE_TONES[each["course"]]) if each["course"] else "",
-            Entry(words(each["outcome"]), each["search"]),
+            _failed_outcome(each["outcome"], each["search"]),
             each["tool"] or "",
             each["error_code"] or "",
             words(each["finding"] or ""),
@@ -164,6 +165,12 @@ def _failures(review: Review) -> Sheet:
         note += f"; {review['other_failures']:,} more with rarer signatures"
     columns = ["Trend", "Outcome", "Tool", "Error", "Finding", "Before", "After"]
     return Sheet("Failures", note, columns, rows, text=5)
+
+
+def _failed_outcome(outcome: str, search: TaskSearch) -> Entry:
+    if outcome == "completed":
+        return Entry("judged failure", search, tone="bad")
+    return Entry(words(outcome), search, tone=OUTCOME_TONES[outcome])
 
 
 def _tools(review: Review) -> Sheet:
@@ -244,7 +251,7 @@ def _counts(kind: str, counts: Sequence[Count], review: Review) -> Sheet:
 
     rows: list[list[SheetCell]] = [
         [
-            Entry(words(each["name"]), each["search"]),
+            Entry(words(each["name"]), each["search"], tone=OUTCOME_TONES.get(each["name"])),
             share(each["before"], review["before"]),
             share(each["after"], review["after"]),
         ]

@@ -8,21 +8,13 @@ from rich.console import Console
 from rich.text import Text
 
 from steptrace_analysis.jsontext import dumps
+from steptrace_analysis.tones import OUTCOME_TONES, Tone
 
 # Control characters other than tab and newline, and those that reorder what is around them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
-OUTCOME_STYLES = {
-    "completed": "green",
-    "failed": "red",
-    "budget_exhausted": "dark_orange",
-    "awaiting_approval": "yellow",
-    "escalated": "magenta",
-    "unknown": "deep_pink3",
-    "running": "blue",
-    "abandoned": "orange4",
-    "unreported": "bright_black",
-}
+_STYLES: dict[Tone, str] = {"good": "green", "bad": "red", "warn": "yellow", "info": "blue"}
+OUTCOME_STYLES = {name: _STYLES.get(tone, "bright_black") for name, tone in OUTCOME_TONES.items()}
 
 
 def console(*, stderr: bool = False) -> Console:

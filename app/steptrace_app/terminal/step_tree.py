@@ -8,8 +8,7 @@ from rich.text import Text
 from steptrace.event import Step, has_failed
 from steptrace_analysis.calls import has_usage
 from steptrace_analysis.formats import count, duration, money, number, one_line
-from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.labels import error_text, step_label
+from steptrace_analysis.labels import error_text, gist, step_label
 from steptrace_analysis.messages import normalise_messages
 from steptrace_analysis.tree import is_plumbing, step_numbers, tree_order
 from steptrace_app.terminal.console import plain
@@ -89,9 +88,9 @@ def _parts(step: Step) -> Iterator[Text]:
     if any(figures):
         yield Text(f"({', '.join(filter(None, figures))})", "dim")
     if "tool_args" in step:
-        yield plain(one_line(as_text(step["tool_args"]), 80))
+        yield plain(gist(step["tool_args"], 80))
     if reason := step.get("reason_summary") or _said(step.get("output"), with_role=False):
-        yield plain(f"“{one_line(reason, 80)}”", "italic")
+        yield plain(f"“{gist(reason, 80)}”", "italic")
 
 
 def _tokens(step: Step) -> str:

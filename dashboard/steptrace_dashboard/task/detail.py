@@ -8,9 +8,9 @@ from steptrace_analysis.formats import duration, local_time, money, number, word
 from steptrace_analysis.jsondiff import diff_values
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import Message, normalise_messages
+from steptrace_analysis.tones import Tone
 from steptrace_dashboard.links import search_link
 from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted
-from steptrace_dashboard.theme import Tone
 from steptrace_dashboard.values import changes_block, conversation, value_block
 
 _POLICY_TONES: dict[str, Tone] = {"allow": "good", "deny": "bad", "ask_human": "warn"}

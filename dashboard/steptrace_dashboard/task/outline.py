@@ -8,7 +8,7 @@ from steptrace.event import COUNTED_KINDS, Step, has_failed
 from steptrace.times import from_iso
 from steptrace_analysis.formats import duration, money, number, one_line, words
 from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.labels import step_label
+from steptrace_analysis.labels import gist, step_label
 from steptrace_analysis.messages import normalise_messages
 from steptrace_analysis.task import Task
 from steptrace_analysis.tree import is_plumbing, step_numbers, tree_order
@@ -74,7 +74,7 @@ def _label(step: Step) -> str:
 def preview(step: Step) -> str:
     """A few words to recognise the step by. An outline has few of them."""
     if "tool_args" in step:
-        return as_text(step["tool_args"])
+        return gist(step["tool_args"])
     if "reason_summary" in step:
         return step["reason_summary"]
     if step["kind"] == "span":
@@ -83,10 +83,10 @@ def preview(step: Step) -> str:
     if messages := normalise_messages(payload):
         last = messages[-1]
         calls = ", ".join(call["name"] for call in last.get("tool_calls", []))
-        return f"→ {calls}" if calls else last.get("content", "")
+        return f"→ {calls}" if calls else gist(last.get("content", ""))
     if step["kind"] == "model" and "selected" in step:
         return f"→ {as_text(step['selected'])}"
-    return as_text(payload) if payload else ""
+    return gist(payload) if payload else ""
 
 
 def _bars(task: Task) -> dict[str, tuple[float, float]]:

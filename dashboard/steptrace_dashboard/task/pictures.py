@@ -11,9 +11,10 @@ from steptrace_analysis.formats import count, money, number, one_line
 from steptrace_analysis.graph import Graph, transition_graph
 from steptrace_analysis.labels import step_label
 from steptrace_analysis.task import Task
-from steptrace_dashboard.charts import bars, chart
+from steptrace_analysis.tones import Tone
+from steptrace_dashboard.charts import DOLLARS, bars, chart, counting
 from steptrace_dashboard.nodes import heading, muted
-from steptrace_dashboard.theme import CHART_COLORS, Tone
+from steptrace_dashboard.theme import CHART_COLORS
 from steptrace_dashboard.view import show
 
 _MOST_BARS = 300
@@ -80,7 +81,14 @@ def _tokens(task: Task, numbered: Numbered) -> None:
         traces.insert(0, cached)
     missing = task["calls_without_usage"]
     note = f"{count(missing, 'call')} without usage left out" if missing else None
-    chart("step-tokens", "Tokens per step", note, traces, xaxis=_axis(numbered))
+    chart(
+        "step-tokens",
+        "Tokens per step",
+        note,
+        traces,
+        xaxis=_axis(numbered),
+        yaxis=counting("tokens"),
+    )
 
 
 def _cost(task: Task, numbered: Numbered) -> None:
@@ -89,9 +97,9 @@ def _cost(task: Task, numbered: Numbered) -> None:
         "step-cost",
         "Cost per step",
         f"{count(missing, 'unpriced call')} left out" if missing else None,
-        [_series(numbered, "", "info", lambda step: step.get("cost_usd"), money)],
+        [_series(numbered, "", "accent", lambda step: step.get("cost_usd"), money)],
         xaxis=_axis(numbered),
-        yaxis={"tickprefix": "$", "exponentformat": "none"},
+        yaxis=DOLLARS,
     )
 
 

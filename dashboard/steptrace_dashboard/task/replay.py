@@ -8,12 +8,12 @@ import streamlit as st
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.formats import count, money
 from steptrace_analysis.task import Task
+from steptrace_analysis.tones import Tone
 from steptrace_dashboard.access import NEEDS_ADMIN, is_admin, log_replay
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import compare_link, task_link
 from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice
 from steptrace_dashboard.task.replay_form import plan_menu
-from steptrace_dashboard.theme import Tone
 from steptrace_dashboard.values import changes_block, value_block
 from steptrace_dashboard.view import show
 from steptrace_replay import Divergence, Plan, ReplayResult
