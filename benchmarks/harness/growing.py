@@ -38,7 +38,7 @@ def _copied(column: sa.Column[object], copy: int) -> str:
         return f"id_key(md5({_KEYS[column.name]} || '{copy}'))"
     if column.name == "trace_ids":
         return f"list_transform({name}, lambda id: md5(id || '{copy}'))"
-    if column.name in ("batch", "revision"):
+    if column.name in ("batch", "first_batch", "revision"):
         return f"{name} - {copy * _DAYS_APART * 86_400 * 10**9}"
     if isinstance(column.type, sa.DateTime):
         return f"{name} - INTERVAL {copy * _DAYS_APART} DAY"

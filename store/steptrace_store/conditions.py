@@ -80,7 +80,9 @@ def current(name: str, now: datetime) -> Column:
 
 
 def selected(search: Search) -> Condition:
-    conditions = [_term(term, search.now) for term in search.terms]
+    conditions = [_term(term, search.now) for term in search.terms if term.field != "text"]
+    within = sa.and_(*conditions) if conditions else None
+    conditions += [_term(term, search.now, within) for term in search.terms if term.field == "text"]
     if not any(term.field in ("origin", "replay_of") for term in search.terms):
         named = [v for term in search.terms if term.field in ("id", "text") for v in term.values]
         is_production = tasks.c.origin == PRODUCTION
@@ -93,8 +95,11 @@ def matching(terms: Iterable[Term], now: datetime) -> Condition:
     return sa.and_(sa.true(), *(_term(term, now) for term in terms))
 
 
-def _term(term: Term, now: datetime) -> Condition:
-    condition = sa.or_(*(_value(term, value, now) for value in term.values))
+def _term(term: Term, now: datetime, within: Condition | None = None) -> Condition:
+    if term.field == "text":
+        condition = sa.or_(*(_free_text(str(value), within) for value in term.values))
+    else:
+        condition = sa.or_(*(_value(term, value, now) for value in term.values))
     # An unknown cost is not above one dollar, so `-cost>1` includes it.
     return ~sa.func.coalesce(condition, sa.false()) if term.negated else condition
 
@@ -102,8 +107,6 @@ def _term(term: Term, now: datetime) -> Condition:
 def _value(term: Term, value: Any, now: datetime) -> Condition:
     compare = _COMPARE[term.operator]
     match term.field:
-        case "text":
-            return _free_text(value)
         case "since":
             return tasks.c.started_at >= instant(value)
         case "until":
@@ -164,22 +167,29 @@ def _text_field(term: Term, value: str, now: datetime) -> Condition:
     return _some_step(sa.or_(*(_whole(column, pattern) for column in _STEP_TEXTS[term.field])))
 
 
-def _free_text(text: str) -> Condition:
-    """The start of an id, or anything that the task's records hold."""
-    found = (
-        sa.select(records.c.stream, records.c.key, records.c.kind)
-        .where(records.c.body.regexp_match(_in_json(text)))
-        .cte()
-    )
+def _free_text(text: str, within: Condition | None) -> Condition:
+    """The start of an id, or anything that the task's records hold.
+
+    It need only be right for the tasks ``within``, so only their batches are read.
+    """
+    holds = records.c.body.regexp_match(_in_json(text))
+    own = sa.select(steps.c.task_id)
+    if within is not None:
+        # A null bound, when no task is within, would not narrow the scan.
+        first, last = (
+            sa.select(sa.func.coalesce(edge, 0)).where(within).correlate(None).scalar_subquery()
+            for edge in (sa.func.min(tasks.c.first_batch), sa.func.max(tasks.c.revision))
+        )
+        holds = (records.c.batch >= first) & (records.c.batch <= last) & holds
+        own = own.where(steps.c.revision >= first)
+    found = sa.select(records.c.stream, records.c.key, records.c.kind).where(holds).cte()
     own_span = steps.c.step_id.startswith(found.c.key) | (found.c.kind == "log")
     return sa.or_(
         tasks.c.task_id.istartswith(text, autoescape=True),
         _whole(Lines(tasks.c.trace_ids), _escape(text) + ".*"),
         tasks.c.borrowed_text.regexp_match(_in_json(text)),
         tasks.c.task_id.in_(sa.select(found.c.stream)),
-        tasks.c.task_id.in_(
-            sa.select(steps.c.task_id).join(found, (found.c.stream == steps.c.trace_id) & own_span)
-        ),
+        tasks.c.task_id.in_(own.join(found, (found.c.stream == steps.c.trace_id) & own_span)),
     )
 
 

@@ -16,7 +16,7 @@ from steptrace_store.arrow import to_arrow
 from steptrace_store.engine import Append, Change, Engine, Remove, Replace
 from steptrace_store.functions import one_of
 from steptrace_store.lookup import tasks_named
-from steptrace_store.rows import Row, rows_of
+from steptrace_store.rows import Provenance, Row, rows_of
 
 
 class SetAside(NamedTuple):
@@ -32,6 +32,7 @@ class Assembled:
 
     ids: Collection[str]
     """Every task id and trace id in the group. Any of them may have been a task before."""
+    first_batch: int
     revision: int
     tasks: list[Task] = field(default_factory=list)
     set_aside: list[SetAside] = field(default_factory=list)
@@ -51,8 +52,9 @@ class Replacement:
         for group in groups:
             rows[tables.problems] += [problem._asdict() for problem in group.set_aside]
             for task in group.tasks:
-                borrowed = group.borrowed_text.get(task["task_id"], "")
-                for table, new in rows_of(task, group.revision, settings, borrowed):
+                borrowed = group.borrowed_text.get(task["task_id"])
+                made = Provenance(group.first_batch, group.revision, borrowed)
+                for table, new in rows_of(task, made, settings):
                     rows[table] += new
         for name, part in [(t.name, to_arrow(t, new)) for t, new in rows.items() if new]:
             self.rows.setdefault(name, []).append(part)

@@ -1,5 +1,6 @@
 """Totals and rates over the selected tasks."""
 
+from collections.abc import Callable
 from itertools import groupby
 from typing import Any, cast, get_args
 
@@ -13,23 +14,26 @@ from steptrace_analysis.task import Counters
 from steptrace_store.conditions import Column, current, selected
 from steptrace_store.engine import Engine
 from steptrace_store.functions import PeriodStart, count_if, total
+from steptrace_store.lookup import TASK_KEYS, own_steps
 from steptrace_store.tables import steps, tasks
 
 IS_PRICED = tasks.c.cost_usd.is_not(None) & (tasks.c.unpriced_calls == 0)
 """The task's whole cost is known. Others are left out of costs per task, not counted as cheap."""
 _COUNTS = ("model_calls", "tool_calls", "tool_failures", "unpriced_calls", "calls_without_usage")
+_ADDED_BY: dict[str, Callable[[list[Any]], Any]] = {"first_started_at": min, "last_started_at": max}
 
 
 def task_stats(engine: Engine, search: Search, group_by: GroupBy | None) -> Stats:
     timezone = search.timezone
     statement = sa.select(*_measures(search)).where(selected(search))
-    with engine.snapshot():
-        (overall,) = engine.query(statement)
-        stats = {**_with_rates(overall), "timezone": timezone, "hints": search.hints}
-        if group_by:
-            key = _group_key(group_by, search).label("key")
-            rows = engine.query(statement.add_columns(key).group_by(sa.literal_column("key")))
-            stats["groups"] = _in_reading_order([_with_rates(r) for r in rows], group_by, timezone)
+    rows = []
+    if group_by:
+        key = _group_key(group_by, search).label("key")
+        rows = engine.query(statement.add_columns(key).group_by(sa.literal_column("key")))
+    overall = _all_of(rows) if rows else engine.query(statement)[0]
+    stats = {**_with_rates(overall), "timezone": timezone, "hints": search.hints}
+    if group_by:
+        stats["groups"] = _in_reading_order([_with_rates(r) for r in rows], group_by, timezone)
     return cast("Stats", stats)
 
 
@@ -37,7 +41,9 @@ def tool_stats(engine: Engine, search: Search, bucket: Period) -> list[ToolFigur
     timezone = search.timezone
     period = PeriodStart(bucket, tasks.c.started_at, timezone).label("period")
     chosen = (
-        sa.select(tasks.c.task_id, tasks.c.started_at, period).where(selected(search)).subquery()
+        sa.select(*TASK_KEYS.values(), tasks.c.started_at, period)
+        .where(selected(search))
+        .subquery()
     )
     first = sa.func.min(chosen.c.started_at).label("first")
     rows = engine.query(
@@ -49,7 +55,7 @@ def tool_stats(engine: Engine, search: Search, bucket: Period) -> list[ToolFigur
             sa.func.count(steps.c.latency_ms).label("timed"),
             total(steps.c.latency_ms).label("latency_ms"),
         )
-        .join_from(steps, chosen, steps.c.task_id == chosen.c.task_id)
+        .join_from(steps, chosen, own_steps(chosen))
         .where(steps.c.is_tool_call)
         .group_by(steps.c.tool_name, chosen.c.period)
         .order_by(steps.c.tool_name, first)
@@ -64,7 +70,7 @@ def tool_stats(engine: Engine, search: Search, bucket: Period) -> list[ToolFigur
 def _measures(search: Search) -> list[Column]:
     success, basis = current("success", search.now), current("success_basis", search.now)
     measures: dict[str, Column] = {
-        "tasks": sa.func.count(tasks.c.task_id),
+        "tasks": sa.func.count(tasks.c.revision),
         "succeeded": count_if(success),
         "rated": sa.func.count(success),
         **{
@@ -85,6 +91,15 @@ def _measures(search: Search) -> list[Column]:
         "last_started_at": sa.func.max(tasks.c.started_at),
     }
     return [measure.label(name) for name, measure in measures.items()]
+
+
+def _all_of(groups: list[dict[str, Any]]) -> dict[str, Any]:
+    whole = {}
+    for name in groups[0]:
+        if name != "key":
+            known = [group[name] for group in groups if group[name] is not None]
+            whole[name] = _ADDED_BY.get(name, sum)(known) if known else None
+    return whole
 
 
 def _with_rates(row: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Lists of task summaries: a sorted page of a search, and the tasks that resemble one."""
 
 import base64
+from dataclasses import replace
 from datetime import datetime
 from difflib import SequenceMatcher
 from typing import Any, cast
@@ -10,11 +11,11 @@ import sqlalchemy as sa
 from steptrace.times import from_iso
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.jsontext import dumps, loads
-from steptrace_analysis.search import Search
+from steptrace_analysis.search import Search, Term
 from steptrace_analysis.service import Similar, Sort, TaskPage
 from steptrace_analysis.summary import PRODUCTION
 from steptrace_analysis.task import TaskSummary
-from steptrace_store.conditions import Column, Condition, current, selected
+from steptrace_store.conditions import Column, Condition, current, matching, selected
 from steptrace_store.engine import Engine
 from steptrace_store.functions import instant
 from steptrace_store.rows import SILENT_FIELDS
@@ -26,6 +27,7 @@ _NUMBER_SORTS: dict[Sort, Column] = {
     "latency": tasks.c.latency_ms,
     "failures": tasks.c.tool_failures,
 }
+_NEWEST = 10_000
 _SIMILAR_FAILURES = 10
 _SUCCESS_CANDIDATES = 200
 
@@ -46,12 +48,15 @@ def find_page(
     keys: list[Column] = [tasks.c.started_at, tasks.c.task_id]
     if sort in _NUMBER_SORTS:
         keys.insert(0, sa.func.coalesce(sa.cast(_NUMBER_SORTS[sort], sa.Double), -1.0))
-    statement = summaries(search.now).add_columns(keys[0].label("sort_key")).where(selected(search))
+    statement = summaries(search.now).add_columns(keys[0].label("sort_key"))
     if cursor:
         here, last = sa.tuple_(*keys), sa.tuple_(*map(sa.literal, _read_cursor(cursor, sort)))
         statement = statement.where(here > last if sort == "oldest" else here < last)
     order = [key.asc() if sort == "oldest" else key.desc() for key in keys]
-    rows = engine.query(statement.order_by(*order).limit(limit + 1))
+    rows: list[dict[str, Any]] = []
+    for part in _newest_first(engine, search) if sort == "newest" else [search]:
+        if wanted := limit + 1 - len(rows):
+            rows += engine.query(statement.where(selected(part)).order_by(*order).limit(wanted))
     places = [[sort, row.pop("sort_key"), row["started_at"], row["task_id"]] for row in rows]
     more = len(rows) > limit
     return TaskPage(
@@ -60,6 +65,19 @@ def find_page(
         timezone=search.timezone,
         hints=search.hints,
     )
+
+
+def _newest_first(engine: Engine, search: Search) -> list[Search]:
+    """A text search reads payloads. Split in two, it can often stop after the newest tasks."""
+    others = [term for term in search.terms if term.field != "text"]
+    if len(others) == len(search.terms):
+        return [search]
+    starts = sa.select(tasks.c.started_at).where(matching(others, search.now))
+    found = engine.query(starts.order_by(tasks.c.started_at.desc()).offset(_NEWEST).limit(1))
+    if not found:
+        return [search]
+    edge = from_iso(found[0]["started_at"])
+    return [replace(search, terms=[*search.terms, Term(f, (edge,))]) for f in ("since", "until")]
 
 
 def find_similar(engine: Engine, task: TaskSummary, now: datetime) -> Similar:

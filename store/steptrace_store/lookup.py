@@ -15,7 +15,9 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 from steptrace_store.functions import one_of
-from steptrace_store.tables import arrivals, tasks
+from steptrace_store.tables import arrivals, steps, tasks
+
+TASK_KEYS = {"revision": tasks.c.revision, "sample_key": tasks.c.sample_key}
 
 
 class _Hint(FunctionElement[bool]):
@@ -51,6 +53,11 @@ def arrivals_naming(ids: Collection[str]) -> sa.ColumnElement[bool]:
 
     named = one_of(arrivals.c.stream, ids) | one_of(arrivals.c.link, ids)
     return named & _Hint(near(_keys(ids), "stream_key", "link_key"), near(ids, "stream", "link"))
+
+
+def own_steps(chosen: sa.FromClause) -> sa.ColumnElement[bool]:
+    """For a join of steps with rows that have the ``TASK_KEYS`` of their tasks."""
+    return sa.and_(*(steps.c[name] == chosen.c[name] for name in TASK_KEYS))
 
 
 def _keys(ids: Collection[str]) -> set[int]:

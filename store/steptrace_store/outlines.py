@@ -9,40 +9,43 @@ from steptrace.event import Step
 from steptrace_analysis.diagnosis import diagnose
 from steptrace_analysis.task import Finding, Task, TaskSummary
 from steptrace_store.engine import Engine
-from steptrace_store.functions import one_of
 from steptrace_store.listing import summaries
+from steptrace_store.lookup import arrivals_naming, tasks_named
 from steptrace_store.rows import STEP_FIELDS, score_from_row, step_from_row
 from steptrace_store.tables import arrivals, findings, scores, steps, tasks
 
 
 def resolve_id(engine: Engine, given: str) -> list[str]:
     """The task with this id, or else the first tasks of the trace with this id."""
-    if engine.query(sa.select(tasks.c.task_id).where(tasks.c.task_id == given)):
+    if engine.query(sa.select(tasks.c.task_id).where(tasks_named([given]))):
         return [given]
     trace_id = given.lower()
     linked = engine.query(
         sa.select(arrivals.c.stream, arrivals.c.link)
         .where(
+            arrivals_naming([trace_id]),
             ((arrivals.c.stream == trace_id) & arrivals.c.is_trace)
-            | ((arrivals.c.link == trace_id) & ~arrivals.c.is_trace)
+            | ((arrivals.c.link == trace_id) & ~arrivals.c.is_trace),
         )
         .distinct()
     )
     ids = {name for row in linked for name in row.values() if name}
-    statement = sa.select(tasks.c.task_id).where(one_of(tasks.c.task_id, ids))
+    if not ids:
+        return []
+    statement = sa.select(tasks.c.task_id).where(tasks_named(ids))
     rows = engine.query(statement.order_by(tasks.c.started_at, tasks.c.task_id).limit(100))
     return [row["task_id"] for row in rows]
 
 
 def read_summary(engine: Engine, task_id: str, now: datetime) -> TaskSummary | None:
-    rows = engine.query(summaries(now).where(tasks.c.task_id == task_id))
+    rows = engine.query(summaries(now).where(tasks_named([task_id])))
     return cast("TaskSummary", rows[0]) if rows else None
 
 
 def read_outline(engine: Engine, task_id: str, now: datetime) -> Task | None:
     with engine.snapshot():
         statement = summaries(now).add_columns(tasks.c.revision, tasks.c.notes)
-        found = engine.query(statement.where(tasks.c.task_id == task_id))
+        found = engine.query(statement.where(tasks_named([task_id])))
         if not found:
             return None
         revision, notes = found[0].pop("revision"), found[0].pop("notes")
@@ -72,7 +75,7 @@ def read_outline(engine: Engine, task_id: str, now: datetime) -> Task | None:
 
 
 def read_step(engine: Engine, task_id: str, step_id: str) -> Step | None:
-    revision = sa.select(sa.func.max(tasks.c.revision)).where(tasks.c.task_id == task_id)
+    revision = sa.select(sa.func.max(tasks.c.revision)).where(tasks_named([task_id]))
     rows = engine.query(
         sa.select(*(steps.c[name] for name in STEP_FIELDS)).where(
             steps.c.revision == revision.scalar_subquery(),

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import sqlalchemy as sa
 
@@ -31,10 +31,23 @@ STEP_FIELDS = tuple(c.name for c in tables.steps.c if c.name in Step.__annotatio
 SILENT_FIELDS = ("outcome", "success", "success_basis", "finding_types")
 
 
+class Provenance(NamedTuple):
+    """Where a task's rows come from."""
+
+    first_batch: int
+    revision: int
+    borrowed_text: str | None = None
+
+
 def rows_of(
-    task: Task, revision: int, settings: Settings, borrowed_text: str = ""
+    task: Task, made: Provenance, settings: Settings
 ) -> Iterator[tuple[sa.Table, list[Row]]]:
-    identity = {"task_id": task["task_id"], "revision": revision}
+    digest = hashlib.blake2b(task["task_id"].encode(errors="replace"), digest_size=7).digest()
+    identity = {
+        "task_id": task["task_id"],
+        "revision": made.revision,
+        "sample_key": int.from_bytes(digest),
+    }
     silent = task.copy()
     fall_silent(silent, settings)
     own = {
@@ -44,13 +57,14 @@ def rows_of(
         "silent_first_finding": next(iter(silent["finding_types"]), None),
         "attributes": _attributes(task["steps"]),
         "id_key": id_key(task["task_id"]),
-        "borrowed_text": borrowed_text or None,
+        "first_batch": made.first_batch,
+        "borrowed_text": made.borrowed_text or None,
         **_review_columns(task),
     }
     yield tables.tasks, [own]
-    shared = {**identity, "task_origin": task["origin"]}
-    step_rows = [_step_row(step, n, shared) for n, step in enumerate(task["steps"])]
+    step_rows = [_step_row(step, n, identity) for n, step in enumerate(task["steps"])]
     _add_spend_columns(step_rows, task, settings)
+    _mark_firsts(step_rows)
     yield tables.steps, step_rows
     found = [{**finding, "once_silent": False} for finding in task["findings"]]
     if silent["findings"] != task["findings"]:
@@ -73,14 +87,12 @@ def _review_columns(task: Task) -> Row:
     tools = {step.get("tool_name") for step in steps if is_tool_call(step)}
     policy = {step.get("policy_result") for step in steps}
     asked = any(step["kind"] == "approval" or "approval_result" in step for step in steps)
-    digest = hashlib.blake2b(task["task_id"].encode(errors="replace"), digest_size=7).digest()
     return {
         "tools": "\n".join(["", *sorted(filter(None, tools)), ""]),
         "path": _path(task["tool_path"]),
         "first_finding": next(iter(task["finding_types"]), None),
         "asked_approval": asked or "ask_human" in policy or task["outcome"] == "awaiting_approval",
         "denied": "deny" in policy,
-        "sample_key": int.from_bytes(digest),
     }
 
 
@@ -103,6 +115,14 @@ def _add_spend_columns(rows: list[Row], task: Task, settings: Settings) -> None:
             row["cache_savings_usd"] = cache_savings(step, settings.prices)
 
 
+def _mark_firsts(rows: list[Row]) -> None:
+    tools = {row.get("tool_name"): row for row in reversed(rows) if row["is_tool_call"]}
+    for row in tools.values():
+        row["is_first_of_tool"] = True
+    for row in {row.get("acting_agent"): row for row in reversed(rows)}.values():
+        row["is_first_of_agent"] = True
+
+
 def _step_row(step: Step, position: int, shared: Row) -> Row:
     row: Row = {
         **step,
@@ -112,6 +132,8 @@ def _step_row(step: Step, position: int, shared: Row) -> Row:
         "is_model_call": is_model_call(step),
         "is_tool_call": is_tool_call(step),
         "failed": has_failed(step),
+        "is_first_of_tool": False,
+        "is_first_of_agent": False,
     }
     for name in step.keys() & SHORTENED_FIELDS:
         row[name] = _short(row[name])

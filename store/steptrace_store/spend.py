@@ -13,6 +13,7 @@ from steptrace_store.conditions import Column, current, matching, selected
 from steptrace_store.engine import Engine
 from steptrace_store.figures import IS_PRICED
 from steptrace_store.functions import PeriodStart, count_if, instant, total
+from steptrace_store.lookup import own_steps
 from steptrace_store.tables import steps, tasks
 
 Row = dict[str, Any]
@@ -136,7 +137,7 @@ class Calls:
                 *(_KEYS[key].label(key) for key in keys),
                 *([PeriodStart(period, at, search.timezone).label("period")] if period else []),
             )
-            .join_from(steps, tasks, steps.c.task_id == tasks.c.task_id)
+            .join_from(steps, tasks, own_steps(tasks))
             .where(
                 matching(search.terms, search.now) if self.every_origin else selected(search),
                 steps.c.is_model_call | (steps.c.is_counted & steps.c.cost_usd.is_not(None)),

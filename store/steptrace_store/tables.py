@@ -171,6 +171,8 @@ class Tasks(Derived, Usage, table=True):
     sample_key: int = _big()
     """A hash of the id: an order that is random, and the same every time."""
     id_key: int = _big()
+    first_batch: int = _big()
+    """Its records lie between this batch and ``revision``."""
     borrowed_text: str | None
     """What its spans repeat from another task's in the same trace, for search."""
 
@@ -216,8 +218,11 @@ class Steps(Derived, Usage, table=True):
     derived: list[str] | None = _texts()
     sources: list[str] | None = _texts()
     # Beyond the step:
-    task_origin: str
-    """Lets spend be added up without a join."""
+    sample_key: int = _big()
+    """Its task's. With ``revision`` it makes a join several times as fast as the id does."""
+    is_first_of_tool: bool
+    is_first_of_agent: bool
+    """In its task, so that counting these counts tasks."""
     is_counted: bool
     is_model_call: bool
     is_tool_call: bool

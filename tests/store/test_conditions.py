@@ -146,3 +146,18 @@ def test_pages_add_up_to_the_whole_list(store, sort):
         cursor = page["next_cursor"]
     assert (paged, cursor) == (whole, None)
     assert whole[0] == {"newest": "live", "latency": "pay-10"}.get(sort, "pay-1")
+
+
+def test_a_text_search_that_starts_with_the_newest_tasks_misses_none(service, monkeypatch):
+    monkeypatch.setattr("steptrace_store.listing._NEWEST", 2)
+    for n in (3, 7, 1, 5, 2, 6, 4):  # They arrive in another order than they started.
+        event = {"task_id": f"t{n}", "seq": 1, "ts": f"2026-10-0{min(n, 5)}T00:00:00Z"}
+        service.add_steps([event | {"tool_result": "退款" if n != 4 else "ok"}])
+    service.add_steps([{"task_id": "t7", "seq": 2, "ts": "2026-10-09T00:00:00Z"}])
+    pages, cursor = [], None
+    while cursor or not pages:
+        page = service.find_tasks(Selection("退款"), limit=2, cursor=cursor)
+        pages.append([task["task_id"] for task in page["tasks"]])
+        cursor = page["next_cursor"]
+    assert pages == [["t7", "t6"], ["t5", "t3"], ["t2", "t1"]]
+    assert service.stats(Selection("-退款", until="2026-10-05"))["tasks"] == 1

@@ -103,7 +103,11 @@ def _in_parts(groups: list[list[Stored]]) -> Iterator[list[list[Stored]]]:
 def _assembled(rows: list[Stored], revisions: dict[str, int], settings: Settings) -> Assembled:
     streams = {row.stream for row in rows}
     claimed = {row.link for row in rows if row.link and row.kind != "step"}
-    group = Assembled(streams | claimed, max(revisions[stream] for stream in streams))
+    group = Assembled(
+        streams | claimed,
+        min(row.batch for row in rows),
+        max(revisions[stream] for stream in streams),
+    )
     try:
         records = stored.whole_records(rows)
     except (KeyError, ValueError) as error:

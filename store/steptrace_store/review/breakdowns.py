@@ -9,8 +9,9 @@ from steptrace_analysis.search import Search
 from steptrace_analysis.task import TaskSummary
 from steptrace_store.conditions import Column, Condition, current, selected
 from steptrace_store.engine import Engine
-from steptrace_store.functions import Lines, PeriodStart, count_if, total
+from steptrace_store.functions import Lines, PeriodStart, count_if
 from steptrace_store.listing import summaries
+from steptrace_store.lookup import TASK_KEYS, own_steps
 from steptrace_store.review.scope import Scope
 from steptrace_store.tables import steps, tasks
 
@@ -48,39 +49,32 @@ def usage(scope: Scope, of: Literal["tool", "agent"], bucket: Period) -> list[Ro
     timezone = scope.search.timezone
     name = steps.c.tool_name if of == "tool" else steps.c.acting_agent
     chosen = scope.tasks(
-        task_id=tasks.c.task_id,
+        **TASK_KEYS,
         success=scope.success,
         started_at=tasks.c.started_at,
         period=PeriodStart(bucket, tasks.c.started_at, timezone),
         **{f"in_{kind}": counted for kind, counted in scope.successes.items()},
     ).subquery()
-    each = (
+    is_first = steps.c.is_first_of_tool if of == "tool" else steps.c.is_first_of_agent
+    first = sa.func.min(chosen.c.started_at).label("first")
+    statement = (
         sa.select(
-            chosen,
             name.label("name"),
-            count_if(steps.c.is_counted).label("own_steps"),
-            count_if(steps.c.is_tool_call).label("own_calls"),
-            count_if(steps.c.is_tool_call & steps.c.failed).label("own_failures"),
+            chosen.c.is_after,
+            first,
+            count_if(is_first).label("tasks"),
+            count_if(is_first & chosen.c.success).label("succeeded"),
+            count_if(is_first & chosen.c.success.is_not(None)).label("rated"),
+            *(count_if(is_first & chosen.c[f"in_{kind}"]).label(kind) for kind in scope.successes),
+            count_if(steps.c.is_counted).label("steps"),
+            count_if(steps.c.is_tool_call).label("tool_calls"),
+            count_if(steps.c.is_tool_call & steps.c.failed).label("tool_failures"),
         )
-        .join_from(steps, chosen, steps.c.task_id == chosen.c.task_id)
+        .join_from(steps, chosen, own_steps(chosen))
         .where(name != "", steps.c.is_tool_call if of == "tool" else sa.true())
-        .group_by(*chosen.c, name)
-        .subquery()
+        .group_by(name, chosen.c.is_after, chosen.c.period)
     )
-    first = sa.func.min(each.c.started_at).label("first")
-    statement = sa.select(
-        each.c.name,
-        each.c.is_after,
-        first,
-        sa.func.count().label("tasks"),
-        count_if(each.c.success).label("succeeded"),
-        sa.func.count(each.c.success).label("rated"),
-        *(count_if(each.c[f"in_{kind}"]).label(kind) for kind in scope.successes),
-        total(each.c.own_steps).label("steps"),
-        total(each.c.own_calls).label("tool_calls"),
-        total(each.c.own_failures).label("tool_failures"),
-    ).group_by(each.c.name, each.c.is_after, each.c.period)
-    rows = scope.engine.query(statement.order_by(first))
+    rows = scope.engine.query(statement.order_by(first, name, chosen.c.is_after))
     return [row | {"key": period_key(row["first"], bucket, timezone)} for row in rows]
 
 

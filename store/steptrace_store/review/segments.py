@@ -36,7 +36,8 @@ def cells(scope: Scope, names: Sequence[str], skip: str | None) -> dict[str, lis
     rows = scope.measured(names, **keys).subquery()
     grouped = [rows.c[key] for key in ("is_after", *keys)]
     found: dict[str, list[Cell]] = {name: [] for name in names}
-    for row in scope.engine.query(sa.select(*grouped, *sums(rows, len(names))).group_by(*grouped)):
+    statement = sa.select(*grouped, *sums(rows, len(names))).group_by(*grouped).order_by(*grouped)
+    for row in scope.engine.query(statement):
         labels = (
             *(Label(name, row[f"by_{name}"]) for name in common if row[f"by_{name}"]),
             *(tool for index, tool in enumerate(tools) if row[f"calls_{index}"]),
@@ -98,7 +99,8 @@ def _common_values(scope: Scope, dimensions: Sequence[str]) -> dict[str, list[st
         )
 
     common: dict[str, list[str]] = {}
-    for row in scope.engine.query(sa.union_all(*map(commonest, dimensions))):
+    found = scope.engine.query(sa.union_all(*map(commonest, dimensions)))
+    for row in sorted(found, key=lambda row: dimensions.index(row["dimension"])):
         least = row["whole"] * _LEAST_USER_SHARE if row["dimension"] == "user" else 0
         if row["value"] and row["size"] >= max(least, MIN_TASKS):
             common.setdefault(row["dimension"], []).append(row["value"])

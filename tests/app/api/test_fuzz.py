@@ -14,7 +14,7 @@ from steptrace_collector.assemble import assemble
 from steptrace_collector.events.decode import decode_scores, decode_steps, split_body
 from steptrace_collector.otlp.decode import decode_json, decode_protobuf
 from steptrace_store.arrow import to_arrow
-from steptrace_store.rows import rows_of
+from steptrace_store.rows import Provenance, rows_of
 from tests.collector.otlp import corpus
 
 WORDS = [
@@ -49,7 +49,7 @@ def stores_cleanly(records):
         record.body = loads(dumps(record.body))
     for task in assemble(records, Settings()):
         json.loads(dumps(task))
-        for table, rows in rows_of(task, 1, Settings()):
+        for table, rows in rows_of(task, Provenance(1, 1), Settings()):
             assert len(to_arrow(table, rows)) == len(rows)
 
 
