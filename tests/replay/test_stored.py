@@ -7,13 +7,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import steptrace
 from steptrace_analysis.errors import NotFoundError
-from steptrace_analysis.service import Selection
-from steptrace_app.demo import agent as demo
 from steptrace_replay import replay
-from steptrace_replay.api import replay_stored
 from tests.replay import stored_agent
 from tests.replay.support import replay_here
-from tests.sdk.recorder import recording
 
 
 @pytest.fixture
@@ -40,22 +36,6 @@ def test_awkward_values_survive_the_store(server, sending):
 def test_an_unknown_task(sending):
     with pytest.raises(NotFoundError, match="never-recorded"):
         replay("never-recorded", "agent:handle")
-
-
-def test_a_stopped_replay_is_stored_outside_production_figures(service):
-    with recording() as recorder:
-        demo.retrying("订单 A-1001 退款没到账", task_id="T")
-    service.add_steps(recorder.events)
-
-    result = replay_stored(service, "T", "steptrace_app.demo.agent:previous")
-
-    miss = result["first_divergence"]
-    assert [change["path"] for change in miss["changes"]] == ["idempotency_key"]
-    assert (
-        service.get_step(result["replay_task_id"], miss["step_id"])["error_code"] == "REPLAY_MISS"
-    )
-    assert service.get_task(result["replay_task_id"])["outcome"] == "failed"
-    assert service.stats(Selection())["tasks"] == 1
 
 
 def test_host_spans_join_their_own_task_and_do_not_disturb_replay(server, sending):

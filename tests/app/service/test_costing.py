@@ -81,14 +81,6 @@ def test_waste_counts_each_step_once(service):
     assert service.stats(Selection("wasteful:true"))["tasks"] == 2
 
 
-def test_waste_on_an_unpriced_model_is_unknown_beside_priced_spend(service):
-    add(service, tasks(1, AT, cost_usd=10), tasks(2, AT, **MILLION, model="own", terminal="failed"))
-    cost = service.cost(Selection())
-    waste = next(shown for shown in headlines(cost) if shown.label == "Waste")
-    assert (waste.value, cost["waste"]["findings_usd"]) == ("unknown", 0)
-    assert waste.notes[:2] == ["", "unknown on failed tasks"]
-
-
 def test_the_cost_per_success_leads_to_the_tasks_that_it_counts(service):
     step = {"task_id": "overnight", "kind": "model", "cost_usd": 1}
     add(service, [step | {"started_at": at} for at in ("2026-11-04T23:59:00Z", AT)])

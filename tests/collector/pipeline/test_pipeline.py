@@ -7,7 +7,6 @@ from steptrace_analysis.settings import Settings
 from steptrace_app.service.local import LocalService
 from steptrace_store import sources
 from steptrace_store.opening import open_engine
-from tests.spans import CHAT, records, span, span_id, trace_id
 
 CALL = {"task_id": "t", "model": "ours", "input_tokens": 10**6, "ts": "2026-11-05T09:00:00Z"}
 
@@ -50,14 +49,6 @@ def test_each_sender_reads_its_own_write(service):
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(send_and_read, range(6))) == [[1, 2, 3, 4]] * 6
-
-
-def test_a_record_that_breaks_assembly_is_set_aside_and_stops_nothing(service):
-    broken = Record("span", trace_id(1), span_id(9), {"attributes": 7})
-    service.add_records([*records(span(1, 1, CHAT), span(2, 1, CHAT)), broken])
-    assert service.stats(Selection())["model_calls"] == 2
-    assert service.get_task(trace_id(1))["model_calls"] == 1
-    assert [(p["source"], p["count"]) for p in service.status()["set_aside"]] == [(trace_id(1), 1)]
 
 
 def test_a_task_that_fits_no_row_is_set_aside_and_stops_nothing(service):

@@ -1,5 +1,4 @@
 import json
-from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
@@ -10,9 +9,7 @@ from steptrace.times import now_iso
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.search import FIELDS, quote
 from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
-from steptrace_app.service.local import LocalService
-from steptrace_store.opening import open_engine
+from tests.contract.conftest import opened
 from tests.spans import CHAT, records, span, trace_id
 
 ODD = 'it\'s "100%" \\ _a,b* (x)'
@@ -38,9 +35,8 @@ SPAN = trace_id(0xABC << 100)
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    engine = open_engine(str(tmp_path_factory.mktemp("search") / "a.duckdb"))
-    with closing(LocalService(engine, Settings(timezone="Asia/Shanghai"))) as service:
+def store(new_db, engine_name):
+    with new_db(engine_name) as db, opened(db, timezone="Asia/Shanghai") as service:
         for day, (task_id, events) in enumerate(TASKS.items(), 1):
             shared = {"task_id": task_id, "ts": f"2026-10-0{day}T20:00:00Z"}
             service.add_steps([{**shared, "seq": n, **event} for n, event in enumerate(events)])
@@ -103,7 +99,11 @@ def found(service, q, **more):
 )
 def test_searches(store, q, ids):
     assert found(store, q) == ids
-    assert store.stats(Selection(q))["tasks"] == len(ids)
+
+
+@pytest.mark.parametrize("q", ["", "退款", "-user:*", "tool:comp* -error:timeout", "cop"])
+def test_figures_count_the_tasks_that_a_search_lists(store, q):
+    assert store.stats(Selection(q))["tasks"] == len(found(store, q))
 
 
 @pytest.mark.parametrize(
@@ -130,10 +130,13 @@ pieces = st.sampled_from(
 )
 
 
-@settings(max_examples=60)
-@given(st.lists(pieces | st.text(max_size=3), max_size=8).map("".join))
-def test_any_text_is_a_search_over_the_stored_tasks(store, q):
-    assert found(store, q) <= {*TASKS, "live", SPAN}
+def test_any_text_is_a_search_over_the_stored_tasks(store, engine_name):
+    @settings(max_examples=60 if engine_name == "duckdb" else 15)
+    @given(st.lists(pieces | st.text(max_size=3), max_size=8).map("".join))
+    def check(q):
+        assert found(store, q) <= {*TASKS, "live", SPAN}
+
+    check()
 
 
 @pytest.mark.parametrize("sort", ["newest", "oldest", "cost", "steps", "latency", "failures"])

@@ -1,0 +1,47 @@
+import stat
+import threading
+
+import pytest
+
+from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.service import Deletion
+from steptrace_app.service.connect import connect
+from tests.commands import run
+
+
+def test_a_backup_taken_under_ingest_restores(server, tmp_path):
+    acknowledged, stop = [], threading.Event()
+
+    def send():
+        while not stop.is_set() and len(acknowledged) < 500:
+            pair = [{"task_id": "backed-up", "seq": 2 * len(acknowledged) + n} for n in (0, 1)]
+            acknowledged.append(server.service.add_steps(pair))
+
+    server.service.add_steps([{"task_id": "backed-up", "kind": "task", "input": "开始"}])
+    sender = threading.Thread(target=send)
+    sender.start()
+    try:
+        result = run("backup", path := tmp_path / "it's 备份.duckdb", "--db", server.db)
+    finally:
+        stop.set()
+        sender.join()
+    assert result.returncode == 0, result.stderr
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    with connect(str(path)) as restored:
+        task = restored.get_task("backed-up")
+        assert task["input"] == "开始"
+        assert task["step_count"] > 0 == task["step_count"] % 2
+        assert restored.get_outline("backed-up")["step_count"] == task["step_count"]
+    with pytest.raises(BadInputError, match="exists already"):
+        server.service.backup(path)
+
+
+def test_a_deletion_through_the_server_is_logged(server):
+    server.service.add_steps([{"task_id": "to-delete"}])
+    misspelt = server.http.post("/v1/delete", json={"user": "ann", "before": "2099-01-01"})
+    assert misspelt.status_code == 400
+    assert (
+        "Would delete 1 task" in run("delete", "to-delete", "--dry-run", "--db", server.db).stdout
+    )
+    assert server.service.delete(Deletion(("to-delete",)))["tasks"] == 1
+    assert "deleted 1 tasks and 0 replays: ['to-delete']" in server.log.read_text()

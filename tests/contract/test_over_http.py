@@ -1,0 +1,110 @@
+"""``clickhouse://`` with real processes and the real client. The server is ``front.py``."""
+
+import re
+import time
+import uuid
+from contextlib import contextmanager
+
+import httpx2
+import pytest
+
+from steptrace_analysis.errors import BadInputError
+from steptrace_store.opening import open_engine
+from tests.commands import Command, run
+from tests.contract.front import fronting
+from tests.servers import free_port
+from tests.spans import AGENT, CHAT, request, span
+
+
+@pytest.fixture
+def front(chdb_folder):
+    with fronting(chdb_folder) as front:
+        yield front
+
+
+@contextmanager
+def collector(db, log):
+    log.write_bytes(b"")
+    process = Command(
+        ["serve", "--db", db, "--port", 0, "--grpc-port", 0], log, log, cwd=log.parent
+    )
+
+    def connect():
+        while not (ready := re.search(r" at (http://\S+)\n", log.read_text())):
+            assert process.returncode is None, log.read_text()
+            time.sleep(0.02)
+        return httpx2.Client(base_url=ready[1], trust_env=False, timeout=60)
+
+    try:
+        yield process, connect
+    finally:
+        process.kill()
+        process.wait(30)
+
+
+def test_two_collectors_through_an_outage_and_a_kill(front, tmp_path):
+    db, logs = front.address(f"t{uuid.uuid4().hex}"), [tmp_path / "1.log", tmp_path / "2.log"]
+    with (
+        collector(db, logs[0]) as (process, connect),  # Both find the database empty.
+        collector(db, logs[1]) as (_, connect_other),
+        connect() as one,
+        connect_other() as other,
+    ):
+        child, root = (
+            request(span(1, 2, CHAT, parent=1)),
+            request(span(1, 1, AGENT | {"task.id": "t"})),
+        )
+        assert other.post("/v1/traces", json=child).status_code == 200
+
+        front.is_cut = True
+        refused = [
+            one.post("/v1/traces", json=root),
+            one.post("/v1/steps", json={"task_id": "refused"}),
+            *map(other.get, ("/v1/stats", "/v1/tasks/t", "/metrics")),
+        ]
+        assert [answer.status_code for answer in refused] == [503] * 5
+        assert all("could not reach ClickHouse at clickhouse://127" in a.text for a in refused)
+        assert refused[0].headers["Retry-After"]
+
+        front.is_cut = False
+        assert one.post("/v1/traces", json=root).status_code == 200
+        process.kill()
+        tasks = other.get("/v1/tasks").json()["tasks"]
+        assert [(task["task_id"], task["model_calls"]) for task in tasks] == [("t", 1)]
+        shown = [answer.text for answer in (*refused, other.get("/v1/internal/status"))]
+    assert not re.search("s3cret|ann:", repr(shown + [log.read_text() for log in logs]))
+    assert not list(tmp_path.glob("clickhouse*"))
+
+
+def test_a_command_says_what_is_wrong_without_the_password(front):
+    nobody = front.address("a").replace(str(front.server_port), str(free_port()))
+    for arguments, message in [
+        ([front.address("a", "wrong-s3cret")], "refused the user or the password"),
+        ([front.address("missing")], "there is no database at clickhouse://127.0.0.1"),
+        ([nobody], "(Connection refused); check that it is running"),
+        ([nobody, "--url", "http://127.0.0.1:1"], "not both"),
+    ]:
+        done = run("stats", "--db", *arguments)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+        assert message in done.stderr
+        assert "s3cret" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "db",
+    [
+        "clickhouse://ann:s3cret/x@127.0.0.1/db",
+        "clickhouse://ann:1/s3cret@127.0.0.1/db",
+        "clickhouse://ann:1?s3cret@127.0.0.1/db",
+        "clickhouse://ann:1#s3cret@127.0.0.1/db",
+        "clickhouse:/ann:s3cret@127.0.0.1/db",
+        "clickhouse://ann:s3cret",
+        "clickhouse://127.0.0.1/db?password=s3cret",
+        "clickhouse://127.0.0.1/s3cret`",
+        "clickhouse+http://ann:s3cret@127.0.0.1/db",
+    ],
+)
+def test_a_faulty_address_is_refused_and_not_quoted(db):
+    with pytest.raises(BadInputError) as refusal:
+        open_engine(db)
+    assert "s3cret" not in str(refusal.value)
