@@ -145,11 +145,12 @@ def _tool_figures(
     name: str | None, rows: list[dict[str, Any]], bucket: Period, timezone: str
 ) -> ToolFigures:
     latency_ms = sum(row["latency_ms"] or 0 for row in rows)
+    mean_ms = ratio(latency_ms, sum(row["timed"] for row in rows))
     return ToolFigures(
         tool_name=name,
         calls=sum(row["calls"] for row in rows),
         failures=sum(row["failures"] for row in rows),
-        mean_latency_ms=ratio(latency_ms, sum(row["timed"] for row in rows)),
+        mean_latency_ms=mean_ms and round(mean_ms, 9),
         trend=[
             ToolPeriod(
                 key=period_key(row["first"], bucket, timezone),

@@ -198,3 +198,15 @@ def test_an_alert_fires_once_and_each_message_is_sent_once(start, monkeypatch):
     first.deliver(now + timedelta(hours=1))
     assert sent == ["firing", "resolved"]
     assert [alert["delivery"]["waiting"] for alert in other.alerts()] == [[]]
+
+
+def test_a_task_that_moves_out_of_a_period_leaves_it_without_a_merge(start, monkeypatch):
+    """Its two rows lie in the partitions of different months, so no merge will ever join them."""
+    service = start()
+    for month, day in ((0, "2026-11-05"), (1, "2026-10-05")):
+        batch = (1_793_869_200 + month * 31 * 86400) * 10**9
+        monkeypatch.setattr(appender.Appender, "_tick", lambda self, batch=batch: batch)
+        service.add_steps([{"task_id": "t", "ts": day, "tool_name": "pay"}])
+        assert service.stats(Selection(since="2026-11-01"))["tasks"] == 1 - month
+    (tool,) = service.tool_stats(Selection(since="2026-10-01"))
+    assert tool["calls"] == 2

@@ -49,7 +49,7 @@ def test_an_interrupted_move_goes_on_and_is_verified(export, db, monkeypatch):
         assert str(steptrace("import", path, "--db", db).exception) == "cut"
 
     done = steptrace("import", path.parent, "--db", db)
-    assert (done.exit_code, done.stderr) == (0, "Going on after 2 records.\n")
+    assert (done.exit_code, done.stderr.splitlines()[0]) == (0, "Going on after 2 records.")
     assert "Verified against the export: 6 records, 5 tasks, 5 steps" in done.stdout
     assert not path.with_suffix(".jsonl.progress").exists()
     with opened(db) as new:

@@ -96,8 +96,11 @@ ASSEMBLED = Stored(
         *(_column(column, part.name) for part in PARTS for column in arrays_of(part)),
         "turn Int64",
         "is_task Bool",
-        # A column of its own: if a filter could skip partitions, it might skip the newest row.
+        # Columns of their own: a query's filter that could skip rows might skip the newest one.
         f"month UInt32 MATERIALIZED {_month_of('if(is_task, revision, turn)')}",
+        "active_at DateTime64(6, 'UTC') MATERIALIZED last_event_at CODEC(ZSTD(1))",
+        "INDEX by_activity active_at TYPE minmax GRANULARITY 1",
+        "INDEX by_turn turn TYPE minmax GRANULARITY 1",
     ],
     order_by="task_id",
     shard_by="task_id",
@@ -158,8 +161,11 @@ class Layout:
             for name in sorted({self.name(stored.name) + self._everywhere, self.local(stored.name)})
         ]
 
-    def view(self, table: sa.Table, names: Collection[str], writer: int) -> str:
-        """These columns of the table's current rows, whether or not parts have been merged."""
+    def view(self, table: sa.Table, names: Collection[str], since: str | None, writer: int) -> str:
+        """These columns of the table's current rows, whether or not parts have been merged.
+
+        Tasks whose last event is before ``since`` may be left out.
+        """
         columns = ", ".join(f"`{name}`" for name in names) or "1"
         if table is tables.records:
             return self.name("records")
@@ -176,19 +182,27 @@ class Layout:
                 f"FROM {self.name('pending')} FINAL WHERE NOT done AND (delay_s = 0 OR age_s > 0))"
             )
         if table is tables.tasks:
-            return f"(SELECT {columns} FROM {self.name('assembled')} FINAL WHERE is_task)"
+            source = f"{self.name('assembled')} FINAL"
+            return f"(SELECT {columns} FROM {source} WHERE is_task AND {self._recent(since)})"
         if table in PARTS:
-            return self._unnested(table, names)
+            return self._unnested(table, names, since)
         return f"(SELECT {columns} FROM {self.name(table.name)} FINAL)"
 
-    def _unnested(self, part: sa.Table, names: Collection[str]) -> str:
+    def _unnested(self, part: sa.Table, names: Collection[str], since: str | None) -> str:
         every = [column.name for column in arrays_of(part)]
         arrays = [name for name in every if name in names] or every[:1]
         joined = ", ".join(f"a.`{part.name}.{name}` AS `one_{name}`" for name in arrays)
         columns = [f"a.task_id AS {owner_of(part)}", "a.revision AS revision"]
         columns += [f"`one_{name}` AS `{name}`" for name in arrays]
-        source = f"{self.name('assembled')} AS a FINAL"
-        return f"(SELECT {', '.join(columns)} FROM {source} ARRAY JOIN {joined})"
+        source = f"{self.name('assembled')} AS a FINAL ARRAY JOIN {joined}"
+        return f"(SELECT {', '.join(columns)} FROM {source} WHERE {self._recent(since)})"
+
+    def _recent(self, since: str | None) -> str:
+        """Leaving out earlier turns never uncovers a replaced row, as a filter on time may."""
+        if since is None:
+            return "1"
+        first = f"SELECT minOrNull(turn) FROM {self.name('assembled')} WHERE active_at >= {since}"
+        return f"turn >= ifNull(({first}), {2**63 - 1})"
 
     @property
     def _everywhere(self) -> str:

@@ -12,9 +12,11 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import IdentifierPreparer, SQLCompiler
 
 from steptrace_store.engines.clickhouse.layout import type_of
+from steptrace_store.engines.clickhouse.periods import active_since, earliest
 from steptrace_store.functions import InList, Lines, PeriodStart
+from steptrace_store.tables import tasks
 
-View = Callable[[sa.Table, Collection[str]], str]
+View = Callable[[sa.Table, Collection[str], str | None], str]
 
 SETTINGS = {
     "join_use_nulls": 1,
@@ -22,7 +24,10 @@ SETTINGS = {
     "use_variant_as_common_type": 0,
     "enable_analyzer": 1,
     "do_not_merge_across_partitions_select_final": 0,
-    "use_skip_indexes_if_final": 0,
+    "enable_shared_storage_snapshot_in_query": 1,
+    # The only such index that a query on current rows can use is the one on turns, which is safe.
+    "use_skip_indexes_if_final": 1,
+    "use_skip_indexes_if_final_exact_mode": 0,
     # Lists of ids are part of the text.
     "max_query_size": 2**28,
     "max_ast_elements": 10**6,
@@ -39,8 +44,11 @@ _SLOT = "\x00"
 def to_sql(statement: sa.ClauseElement, view: View) -> str:
     compiled = _Compiler(_DIALECT, statement, compile_kwargs={"literal_binds": True})
     pieces = str(compiled).split(_SLOT)
+    # Steps, findings and scores count only through their task, so its period limits them too.
+    moment = earliest(compiled.periods)
+    since = literal(moment) if moment else None
     pieces[1::2] = [
-        view(compiled.tables[name], sorted(compiled.read[name])) for name in pieces[1::2]
+        view(compiled.tables[name], sorted(compiled.read[name]), since) for name in pieces[1::2]
     ]
     return "".join(pieces)
 
@@ -72,6 +80,7 @@ class _Compiler(SQLCompiler):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self.tables: dict[str, sa.Table] = {}
         self.read: defaultdict[str, set[str]] = defaultdict(set)
+        self.periods: list[datetime | None] = []
         super().__init__(*arguments, **options)
 
     def render_literal_value(self, value: Any, type_: Any) -> str:
@@ -80,6 +89,9 @@ class _Compiler(SQLCompiler):
     def visit_table(self, table: sa.Table, *arguments: Any, **kw: Any) -> str:
         name = super().visit_table(table, *arguments, **kw)  # type: ignore[no-untyped-call]
         self.tables[table.name] = table
+        if table is tasks and kw.get("asfrom"):
+            select = cast("sa.Select[Any]", self.stack[-1]["selectable"])
+            self.periods.append(active_since(select.whereclause))
         return f"{_SLOT}{table.name}{_SLOT} AS {name}" if kw.get("asfrom") else str(name)
 
     def visit_column(self, column: Any, *arguments: Any, **kw: Any) -> str:
