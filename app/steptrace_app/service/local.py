@@ -101,14 +101,17 @@ class LocalService:
         return listing.find_page(self._engine, self._search(selection), sort, limit, cursor)
 
     def get_task(self, task_id: str, *, offset: int = 0, limit: int | None = None) -> Task:
-        task_id = self._resolve(task_id)
-        payloads = Payloads(self._engine, self.settings, task_id)
+        self.pipeline.settle()
+        payloads = Payloads(self._engine, self.settings, clean(task_id))
+        if not (whole := payloads.is_small and payloads.whole_task()):
+            task_id = self._resolve(task_id)
+            payloads = Payloads(self._engine, self.settings, task_id)
         page = slice(offset, None if limit is None else offset + limit)
         if limit is None or payloads.is_small:
-            task = as_of(_found(payloads.whole_task(), task_id), _now(), self.settings)
+            task = as_of(_found(whole or payloads.whole_task(), task_id), _now(), self.settings)
             steps = task["steps"][page]
         else:
-            task = self.get_outline(task_id)
+            task = _found(outlines.read_outline(self._engine, task_id, _now()), task_id)
             own = payloads.fill([step for step in task["steps"] if step["kind"] == "task"])
             task["input"], task["output"] = task_input(own), task_output(own)
             steps = payloads.fill(task["steps"][page])

@@ -30,7 +30,11 @@ class Payloads:
         return sum(arrival.records for arrival in self._arrived) <= _SMALL_TASK_RECORDS
 
     def whole_task(self) -> Task | None:
-        return next((t for t in self._assemble(None) if t["task_id"] == self._task_id), None)
+        """The task with this id, or else the only one of the trace with this id."""
+        tasks = self._assemble(None) if self._arrived else []
+        if len(tasks) == 1 and self._task_id in tasks[0]["trace_ids"]:
+            return tasks[0]
+        return next((task for task in tasks if task["task_id"] == self._task_id), None)
 
     def fill(self, outline: Sequence[Step]) -> list[Step]:
         """Add payloads to outline steps, reading only the records that they were made from.

@@ -41,24 +41,15 @@ def decode_protobuf(signal: Signal, body: bytes) -> Decoded:
             f"{request_type.__name__}. Check its Content-Type and Content-Encoding, and that it "
             f"holds {signal}."
         ) from None
-    return _decode_message(signal, request, len(body))
-
-
-def decode_request(signal: Signal, request: Message) -> Decoded:
-    """For a request that gRPC has parsed already."""
-    return _decode_message(signal, request, request.ByteSize())
+    read = from_protobuf.read_span if signal == "traces" else from_protobuf.read_log
+    items = from_protobuf.items(signal, request)
+    return _collect(items, partial(read, large=len(body) > MAX_FIELD_BYTES))
 
 
 def decode_json(signal: Signal, request: Any) -> Decoded:
     """``request`` is OTLP/JSON as ``jsontext.loads`` returns it."""
     read = from_json.read_span if signal == "traces" else from_json.read_log
     return _collect(from_json.items(signal, request), read)
-
-
-def _decode_message(signal: Signal, request: Message, size: int) -> Decoded:
-    read = from_protobuf.read_span if signal == "traces" else from_protobuf.read_log
-    items = from_protobuf.items(signal, request)
-    return _collect(items, partial(read, large=size > MAX_FIELD_BYTES))
 
 
 def _collect(

@@ -24,6 +24,7 @@ log = logging.getLogger("steptrace.store")
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
+    "late_materialization_max_rows": 1000,  # A page of tasks reads its own rows only.
     "max_vacuum_tasks": 0,  # See duck_upkeep.py.
     "python_enable_replacements": False,
     # Older file formats lack zstd. Naming one keeps a newer DuckDB from changing ours.

@@ -8,11 +8,15 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.jsontext import dumps, loads
 from steptrace_collector.limits import MAX_FIELD_BYTES
-from steptrace_collector.otlp.decode import decode_json, decode_protobuf, decode_request
+from steptrace_collector.otlp.decode import decode_json, decode_protobuf
 from tests.collector.otlp.corpus import RUNS, requests, steps_of
 from tests.collector.otlp.spans import TRACE, chat, only, pairs, span, tool, usage
 
 GOOD = {"traceId": TRACE, "spanId": "0a" * 8, "name": "good"}
+
+
+def decode_request(signal, request):
+    return decode_protobuf(signal, request.SerializeToString())
 
 
 def as_json(*spans):
@@ -40,7 +44,6 @@ def test_protobuf_and_json_give_the_same_records(run):
         message = kind.FromString(body)
         decoded = decode_protobuf(signal, body)
         assert decoded.records
-        assert decode_request(signal, message) == decoded
         for snake_case in (False, True):
             written = MessageToDict(message, preserving_proto_field_name=snake_case)
             assert decode_json(signal, written) == decoded
