@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ class _Hurried(OnDuckDB):
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--rate", type=int, default=400, help="events a second")
+    parser.add_argument("--rate", type=int, default=200, help="events a second")
     options = parser.parse_args()
     parts: list[Sample] = []
     print("| Minute | Events sent | Tasks stored | File, MiB | Memory, MiB |")
@@ -66,6 +67,10 @@ def main() -> int:
         expect("tracebacks in the server's log", log.partition("Traceback")[2][-250:], "")
     print("\nEach row has the highest values since the row before.")
     verdicts = [_levels_off(parts, name) for name in Sample._fields[1:]]
+    rates = [(b.events - a.events) / (options.minutes * 60 / _PARTS) for a, b in pairwise(parts)]
+    if min(rates) * _TOLERANCE < options.rate:
+        print(f"- The load fell to {min(rates):.0f} events/s, so this shows nothing; lower --rate")
+        return 1
     return 0 if all(verdicts) else 1
 
 

@@ -11,7 +11,7 @@ from itertools import islice
 
 from benchmarks.harness import timing
 from benchmarks.harness.growing import add_copies
-from benchmarks.harness.load import Load, Request, Totals, endless
+from benchmarks.harness.load import Load, MeasurementError, Request, Totals, endless
 from benchmarks.harness.timing import Figures, median_ms, timed
 from benchmarks.harness.workloads import plain
 from benchmarks.systems.base import System, expect
@@ -24,6 +24,7 @@ _MILLION_STEPS = 1_111_120
 """In spans: a task has nine steps and a root."""
 _PROBE_SHARE = 0.18
 """This part of the load gives the rate into an empty store, and then into the largest."""
+_SENDING_S = 60
 _WEEK_S = 7 * 86_400
 _TASKS_IN_FLIGHT = 50
 
@@ -42,13 +43,20 @@ def measure(system: System, scale: float) -> Figures:
         yield from _point_reads(server, "1M")
         yield from _wide_reads(server, "1M", in_flight=0)
         more = endless(plain(probe // 5, seed=3, days=0.01, needles=False))
+        late = []
         for name, rate in (("steady", STEADY_SPANS_PER_S), ("flooded", math.inf)):
-            with _sending(server, more, rate):
-                figures = list(_wide_reads(server, name, in_flight=_TASKS_IN_FLIGHT))
-            yield from figures
+            end = time.monotonic() + max(_SENDING_S * scale, 4)
+            with _sending(server, more, rate, end):
+                for read, ms in _wide_reads(server, name, in_flight=_TASKS_IN_FLIGHT):
+                    if time.monotonic() < end:
+                        yield read, ms
+                    else:
+                        late.append(read)
         yield "1M.peak_memory", server.peak_mib()
         if not isinstance(server, OnClickHouse):
             yield from _ten_times(server, spans * 10, probe)
+    if late:
+        raise MeasurementError(f"{', '.join(late)} did not end while the load was being sent")
 
 
 def _ten_times(server: OnDuckDB, spans: int, probe: int) -> Figures:
@@ -77,10 +85,10 @@ def _point_reads(server: OnDuckDB, name: str) -> Figures:
 
 
 def _wide_reads(server: OnDuckDB, name: str, in_flight: int) -> Figures:
-    yield f"{name}.overview", median_ms(lambda: _overview_ms(server, in_flight), 5)
     yield f"{name}.review", median_ms(lambda: _review_ms(server, in_flight), 3)
     yield f"{name}.found", timing.search_found_ms(server)
     yield f"{name}.absent", timing.search_absent_ms(server)
+    yield f"{name}.overview", median_ms(lambda: _overview_ms(server, in_flight), 5)
 
 
 def _overview_ms(server: OnDuckDB, in_flight: int) -> float:
@@ -131,12 +139,14 @@ def _expect_between(least: int, tasks: int, most: int) -> None:
 
 
 @contextmanager
-def _sending(server: OnDuckDB, requests: Iterator[Request], spans_per_s: float) -> Iterator[None]:
+def _sending(
+    server: OnDuckDB, requests: Iterator[Request], spans_per_s: float, end: float
+) -> Iterator[None]:
     stopping = threading.Event()
 
     def paced() -> Iterator[Request]:
         due = time.monotonic()
-        while not stopping.wait(max(due - time.monotonic(), 0)):
+        while not stopping.wait(max(due - time.monotonic(), 0)) and time.monotonic() < end:
             request = next(requests)
             due += request.totals.spans / spans_per_s
             yield request
