@@ -79,6 +79,7 @@ def _fill(url: str, tasks: int, children: ExitStack) -> None:
     say(f"  Dashboard        {url}")
     say(f"  The broken task  {url}/task?id={quote(BROKEN_TASK_ID)}")
     say(f"  Try the fix      {command}")
+    say(f"  Other commands   export STEPTRACE_URL={url}")
     say("\nPress Ctrl-C to stop.")
 
 

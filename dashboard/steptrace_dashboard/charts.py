@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 import plotly.graph_objects as go
@@ -12,6 +13,12 @@ from steptrace_dashboard.nodes import Child, heading
 from steptrace_dashboard.theme import CHART_COLORS
 from steptrace_dashboard.view import show
 
+_LENGTHS: dict[str, timedelta] = {
+    "hour": timedelta(hours=1),
+    "day": timedelta(days=1),
+    "week": timedelta(weeks=1),
+    "month": timedelta(days=30),
+}
 DOLLARS = {
     "tickformatstops": [
         {"dtickrange": [None, 0.00099], "value": "$,.5~f"},
@@ -25,7 +32,7 @@ DOLLARS = {
 
 def counting(unit: str) -> dict[str, Any]:
     """An axis of tasks, steps or tokens."""
-    return {"title": {"text": unit, "standoff": 6}, "tickformat": ",~f"}
+    return {"title": unit, "tickformat": ",~f"}
 
 
 def literal(text: str) -> str:
@@ -64,8 +71,34 @@ def bars(
     )
 
 
-def chart(key: str, title: str, note: Child, traces: Sequence[Any], **layout: Any) -> None:
+def _keep_to_periods(trace: Any, period: str) -> None:
+    """Plotly would widen a bar over the empty periods beside it, and draw a line through them."""
+    length = _LENGTHS[period]
+    if trace.type == "bar":
+        trace.width = 0.8 * length / timedelta(milliseconds=1)
+        return
+    points = list(zip(trace.x, trace.y, trace.hovertext, strict=True))
+    times = list(map(datetime.fromisoformat, trace.x))
+    for index in reversed(range(1, len(points))):
+        if times[index] - times[index - 1] > 1.5 * length:
+            points.insert(index, (str(times[index - 1] + length), None, ""))
+    if points:
+        trace.x, trace.y, trace.hovertext = zip(*points, strict=True)
+
+
+def chart(
+    key: str,
+    title: str,
+    note: Child,
+    traces: Sequence[Any],
+    *,
+    period: str | None = None,
+    **layout: Any,
+) -> None:
     """A titled chart. ``layout`` is Plotly's, as in ``yaxis_tickformat=".0%"``."""
+    if period:
+        for trace in traces:
+            _keep_to_periods(trace, period)
     figure = go.Figure(list(traces))
     figure.update_layout(
         margin={"l": 0, "r": 4, "t": 8, "b": 0},

@@ -8,7 +8,6 @@ from steptrace_analysis.tones import OUTCOME_TONES, Tone
 from steptrace_dashboard.filters import Filters
 from steptrace_dashboard.links import term
 from steptrace_dashboard.nodes import Child, Node, badge, card, el, muted, table
-from steptrace_dashboard.task_table import cost_text
 
 
 def headline(stats: Figures, filters: Filters) -> Node:
@@ -71,6 +70,13 @@ def _basis(figures: Figures) -> str:
     return said and f"{said}; {figures['successes_with_findings']:,} with findings"
 
 
+def _unpriced(figures: Figures) -> str | None:
+    calls = figures["unpriced_calls"]
+    return (
+        f"+ {count(calls, 'unpriced call')}" if calls and figures["cost_usd"] is not None else None
+    )
+
+
 def meter(share: float | None, tone: Tone) -> Node:
     """A percentage beside a bar of that length."""
     if share is None:
@@ -107,7 +113,7 @@ def breakdown_table(title: str, groups: Sequence[Group], href: Callable[[str], s
             ),
             number(group["mean_steps"], 1),
             percent(group["tool_failure_rate"]) if group["tool_calls"] else muted("no calls"),
-            cost_text(group),
+            [money(group["cost_usd"]), el("div.card-note", _unpriced(group))],
         ]
         for group in groups
     ]

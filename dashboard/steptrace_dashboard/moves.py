@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from steptrace_analysis.alerts.shapes import Alert
-from steptrace_analysis.formats import count, local_time
+from steptrace_analysis.formats import count, local_time, one_line
 from steptrace_analysis.review.metrics import metric
 from steptrace_analysis.review.shapes import Cause, Change, Changes, tasks_link
 from steptrace_analysis.review.wording import KIND_NAMES, NO_CAUSE, cause_facts, told_once
@@ -92,7 +92,10 @@ def _cause(cause: Cause, *, examples: bool = True) -> Node:
             el("a", cause["summary"], href=tasks_link(cause["search"])),
             " ",
             muted(cause_facts(cause)),
-            [[" ", el("a.chip.mono", task_id[:24], href=task_link(task_id))] for task_id in ids],
+            [
+                [" ", el("a.chip.mono", one_line(task_id, 24), href=task_link(task_id))]
+                for task_id in ids
+            ],
         ),
     )
 

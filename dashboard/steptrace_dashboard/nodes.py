@@ -4,7 +4,7 @@ Every string becomes a text node, so users' text needs no escaping and can never
 Streamlit's own labels, captions and alerts read Markdown: give them only our words.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from steptrace_analysis.tones import Tone
@@ -52,6 +52,14 @@ def heading(title: str, note: Child = None) -> Node:
 
 def fold(summary: Child, *children: Child) -> Node:
     return el("details", el("summary", summary), *children)
+
+
+def chips(names: Iterable[str], current: str, href: Callable[[str], str]) -> Child:
+    """A choice that leaves the page scrolled as it is."""
+    return [
+        el("a.chip", n, href=href(n), aria_current="true" if n == current else None, data_stay=True)
+        for n in names
+    ]
 
 
 def card(label: str, value: str, *notes: Child, href: str | None = None) -> Node:

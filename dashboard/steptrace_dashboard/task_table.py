@@ -37,7 +37,7 @@ def outcome_badges(task: TaskSummary) -> Node:
         )
     return el(
         "span.row",
-        badge(words(outcome), "neutral" if differs else OUTCOME_TONES[outcome]),
+        badge(words(outcome), OUTCOME_TONES[outcome]),
         el("span.derived", "inferred") if task["outcome_inferred"] else None,
         verdict,
     )

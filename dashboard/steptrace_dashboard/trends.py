@@ -24,35 +24,42 @@ def _times(groups: Sequence[Group | SpendPoint | Point]) -> list[str]:
     return [str(group["key"])[:16] for group in groups]
 
 
-def success_trend(groups: Sequence[Group], note: str) -> None:
+def success_trend(groups: Sequence[Group], period: str, note: str) -> None:
     hover = [f"{percent(g['success_rate'])}: {g['succeeded']:,} of {g['rated']:,}" for g in groups]
     trace = line("success", _times(groups), [g["success_rate"] for g in groups], "good", hover)
-    chart("success", "Success rate", note, [trace], yaxis={"tickformat": ".0%", "range": [0, 1.02]})
+    chart(
+        "success",
+        "Success rate",
+        note,
+        [trace],
+        period=period,
+        yaxis={"tickformat": ".0%", "range": [0, 1.02]},
+    )
 
 
-def failure_trend(groups: Sequence[Group], note: str) -> None:
+def failure_trend(groups: Sequence[Group], period: str, note: str) -> None:
     rates = [group["tool_failure_rate"] for group in groups]
     hover = [
         f"{percent(g['tool_failure_rate'])}: {g['tool_failures']:,} of {g['tool_calls']:,}"
         for g in groups
     ]
     trace = line("failures", _times(groups), rates, "bad", hover)
-    chart("failures", "Tool failure rate", note, [trace], yaxis_tickformat=".1~%")
+    chart("failures", "Tool failure rate", note, [trace], period=period, yaxis_tickformat=".1~%")
 
 
-def steps_trend(groups: Sequence[Group], note: str) -> None:
+def steps_trend(groups: Sequence[Group], period: str, note: str) -> None:
     hover = [f"{number(g['mean_steps'], 1)} over {count(g['tasks'], 'task')}" for g in groups]
     trace = line("steps", _times(groups), [g["mean_steps"] for g in groups], "info", hover)
-    chart("steps", "Mean steps", note, [trace], yaxis=counting("steps"))
+    chart("steps", "Mean steps", note, [trace], period=period, yaxis=counting("steps"))
 
 
-def cost_trend(groups: Sequence[Group | SpendPoint], note: str) -> None:
+def cost_trend(groups: Sequence[Group | SpendPoint], period: str, note: str) -> None:
     if unpriced := sum(group["unpriced_calls"] for group in groups):
         note += f"; {count(unpriced, 'unpriced call')} left out"
     costs = [group["cost_usd"] for group in groups]
     hover = [spend(group["cost_usd"], group["unpriced_calls"]) for group in groups]
     trace = bars("cost", _times(groups), costs, "accent", hover)
-    chart("cost", "Cost", note, [trace], yaxis=DOLLARS)
+    chart("cost", "Cost", note, [trace], period=period, yaxis=DOLLARS)
 
 
 def compared_trend(review: Changes, name: str) -> None:
@@ -64,11 +71,12 @@ def compared_trend(review: Changes, name: str) -> None:
 
     axis = {"tickformat": ".1~%"} if name.endswith("_rate") else _AXES[name]
     traces = [trace("before", review["before"], "neutral"), trace("after", review["after"], "info")]
-    chart(name, shown.title, f"by {review['bucket']}", traces, yaxis=axis)
+    chart(name, shown.title, f"by {review['bucket']}", traces, period=review["bucket"], yaxis=axis)
 
 
-def volume_trend(groups: Sequence[Group], note: str) -> None:
-    chart("volume", "Tasks", note, _by_result(_times(groups), groups), yaxis=counting("tasks"))
+def volume_trend(groups: Sequence[Group], period: str, note: str) -> None:
+    traces = _by_result(_times(groups), groups)
+    chart("volume", "Tasks", note, traces, period=period, yaxis=counting("tasks"))
 
 
 def step_distribution(groups: Sequence[Group]) -> None:

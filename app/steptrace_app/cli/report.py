@@ -51,7 +51,7 @@ def report(
     from steptrace_analysis.jsontext import dumps
     from steptrace_app.report.render import render
     from steptrace_app.service.remote import RemoteService
-    from steptrace_app.terminal.console import print_json
+    from steptrace_app.terminal.console import print_json, print_markdown
 
     form = "json" if as_json else form or _format_of(output)
     selection, contrast = Selection(query, since, until), Contrast(compare, before, after)
@@ -68,6 +68,8 @@ def report(
         else:
             server = service.url if isinstance(service, RemoteService) else _USUAL_SERVER
             text = render(service, selection, contrast, form, dashboard_url or server, price_as)
+            if form == "md" and output is None and sys.stdout.isatty():
+                return print_markdown(text)
             content = text.encode(errors="replace")
     return _write(content, output)
 

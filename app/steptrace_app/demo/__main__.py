@@ -1,5 +1,6 @@
 """Send ``TASKS`` simulated tasks to ``URL``, printing a line for each percent done."""
 
+import logging
 import sys
 
 from steptrace_app.demo.traffic import generate
@@ -10,4 +11,6 @@ def _report(done: int, total: int) -> None:
         print(done * 100 // total, flush=True)
 
 
+# A busy server makes the SDK warn and try again. If that fails, ``generate`` says so.
+logging.getLogger("steptrace").setLevel(logging.ERROR)
 generate(sys.argv[1], tasks=int(sys.argv[2]), progress=_report)

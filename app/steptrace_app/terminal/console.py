@@ -36,6 +36,13 @@ def say(text: object, style: str = "", *, stderr: bool = False) -> None:
     (sys.stderr if stderr else sys.stdout).flush()
 
 
+def print_markdown(text: str) -> None:
+    """Drawn, since a report's links are many times as long as its text."""
+    from rich.markdown import Markdown
+
+    console().print(Markdown(plain(text).plain))
+
+
 def print_json(value: Any) -> None:
     """The same value as the matching route's, in UTF-8 whatever the locale."""
     text = _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", dumps(value).decode())

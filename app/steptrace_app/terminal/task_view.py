@@ -109,7 +109,8 @@ def _facts(task: Task, timezone: str) -> Iterator[Text]:
     facts = {
         "Goal": task["goal"],
         "Input": task["title"],
-        "Agent": " ".join(filter(None, (task["agent_id"], task["version"]))),
+        "Agent": task["agent_id"],
+        "Version": task["version"],
         "Model": task["model"],
         "User": task["user_id"],
         "Replay of": task["replay_of"],

@@ -16,7 +16,7 @@ from steptrace_dashboard.filters import (
 )
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import Param, link
-from steptrace_dashboard.nodes import Child, el, heading, muted, notice
+from steptrace_dashboard.nodes import Child, chips, el, heading, muted, notice
 from steptrace_dashboard.sheets import cards, sheet_table, titled
 from steptrace_dashboard.trends import cost_trend
 from steptrace_dashboard.view import show
@@ -52,7 +52,9 @@ def render(host: Host) -> None:
     hints = [notice(hint, tone="warn") for hint in cost["hints"]]
     show("headline", hints, cards(sheets.headlines(cost)))
     if cost["cost_usd"] and len(cost["trend"]) > 1:
-        cost_trend(cost["trend"], f"by the {cost['bucket']} of each call, {timezone}")
+        cost_trend(
+            cost["trend"], cost["bucket"], f"by the {cost['bucket']} of each call, {timezone}"
+        )
     show(
         "tables",
         _breakdown(cost, filters, keep, by if by in DIMENSIONS else "model"),
@@ -78,16 +80,7 @@ def render(host: Host) -> None:
 
 def _breakdown(cost: Cost, filters: Filters, keep: dict[str, Param], by: str) -> Child:
     sheet = sheets.breakdown(cost, by)
-    choices = [
-        el(
-            "a.chip",
-            name,
-            href=filters.link(_PATH, **(keep | {"by": name})),
-            aria_current="true" if name == by else None,
-            data_stay=True,
-        )
-        for name in DIMENSIONS
-    ]
+    choices = chips(DIMENSIONS, by, lambda name: filters.link(_PATH, **(keep | {"by": name})))
     table = sheet_table(sheet) if sheet.rows else notice("No model call matches.")
     return [heading("Breakdown", el("span.row", choices, sheet.note)), table]
 

@@ -13,7 +13,7 @@ from steptrace_dashboard.filters import Filters, period_picker, search_box
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import Param, task_link, term
 from steptrace_dashboard.moves import firing_alerts, main_move, past_alerts
-from steptrace_dashboard.nodes import Child, el, heading, notice
+from steptrace_dashboard.nodes import Child, chips, el, heading, notice
 from steptrace_dashboard.task_table import task_table
 from steptrace_dashboard.tool_table import tool_table
 from steptrace_dashboard.view import show
@@ -45,7 +45,7 @@ def render(host: Host) -> None:
     box = search_box("/", placeholder, q=filters.q, keep=filters.params | keep)
     period = period_picker(filters, "/", host.settings.timezone, **keep)
     show("filters", el("div.row.filters", period, box))
-    stats = host.service.stats(filters.selection)
+    stats = host.service.stats(filters.selection, group_by="outcome")
     hints = [notice(hint, tone="warn") for hint in stats["hints"]]
     alerts, timezone = host.service.alerts(), host.settings.timezone
     notices, past = [hints, firing_alerts(alerts, timezone)], past_alerts(alerts, timezone)
@@ -55,7 +55,7 @@ def render(host: Host) -> None:
     show("headline", notices, headline(stats, filters))
     news = st.container()
     _charts(host, filters, stats)
-    outcomes = [heading("Outcomes"), outcome_table(_groups(host, filters, "outcome"), filters)]
+    outcomes = [heading("Outcomes"), outcome_table(stats.get("groups", []), filters)]
     show(
         "tables",
         el(
@@ -96,7 +96,9 @@ def _charts(host: Host, filters: Filters, stats: Stats) -> None:
     }
     note = f"by {bucket}, {stats['timezone']}"
     charts: list[Callable[[], None]] = [
-        partial(draw, periods, note) for draw, known in wanted.items() if known and len(periods) > 1
+        partial(draw, periods, bucket, note)
+        for draw, known in wanted.items()
+        if known and len(periods) > 1
     ]
     charts.append(partial(trends.step_distribution, _groups(host, filters, "step_count")))
     for start in range(0, len(charts), 3):
@@ -109,16 +111,7 @@ def _charts(host: Host, filters: Filters, stats: Stats) -> None:
 def _breakdown(host: Host, filters: Filters, by: str | None) -> Child:
     field = by if by in _BREAKDOWNS else "goal"
     groups = sorted(_groups(host, filters, _BREAKDOWNS[field]), key=lambda group: -group["tasks"])
-    choices = [
-        el(
-            "a.chip",
-            name,
-            href=filters.link("/", by=name),
-            aria_current="true" if name == field else None,
-            data_stay=True,
-        )
-        for name in _BREAKDOWNS
-    ]
+    choices = chips(_BREAKDOWNS, field, lambda name: filters.link("/", by=name))
     cut = f"the largest {_MOST_GROUPS} of {len(groups):,}" if len(groups) > _MOST_GROUPS else None
     return [
         heading("Breakdown", el("span.row", choices, cut)),

@@ -9,13 +9,14 @@ from steptrace_analysis.service import Sort
 from steptrace_dashboard.filters import Filters, period_picker, search_box, sort_from_address
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import Param, link, task_link
-from steptrace_dashboard.nodes import Child, Node, el, muted, notice
+from steptrace_dashboard.nodes import Node, el, muted, notice
 from steptrace_dashboard.task_table import task_table
 from steptrace_dashboard.view import show
 from steptrace_dashboard.welcome import nothing_found
 
 _PAGE_SIZE = 50
 _FOLLOW_SECONDS = 2
+_SUMMARY_PX = 28
 _SHORTCUTS = ("success:false", "finding:retry_storm", "policy:deny", "outcome:running")
 _EXAMPLES = {
     "tool:compensate_order error:TIMEOUT": "every term must match",
@@ -55,9 +56,9 @@ def render(host: Host) -> None:
     @st.fragment(run_every=_FOLLOW_SECONDS if live else None)
     def results() -> None:
         try:
-            show("results", _results(host, filters, sort, trail, keep))
+            _show_results(host, filters, sort, trail, keep)
         except SteptraceError as error:
-            show("results", notice(str(error), tone="bad"))
+            show("failure", notice(str(error), tone="bad"))
 
     results()
 
@@ -69,18 +70,19 @@ def _syntax() -> Node:
     return el("details.menu", el("summary.chip", "Syntax"), body)
 
 
-def _results(
+def _show_results(
     host: Host, filters: Filters, sort: Sort, trail: list[str], keep: dict[str, Param]
-) -> Child:
+) -> None:
     """``trail`` holds the cursor of each page so far, since a cursor only leads forwards."""
     service = host.service
     cursor = trail[-1] if trail else None
     page = service.find_tasks(filters.selection, sort=sort, limit=_PAGE_SIZE, cursor=cursor)
     hints = [notice(hint, tone="warn") for hint in page["hints"]]
     if not page["tasks"]:
-        return [hints, nothing_found(host, filters, "/tasks")]
-    stats = service.stats(filters.selection)
+        show("results", hints, nothing_found(host, filters, "/tasks"))
+        return
     first = len(trail) * _PAGE_SIZE + 1
+    last = first + len(page["tasks"]) - 1
 
     def turn(label: str, after: list[str] | None) -> Node:
         if after is None:
@@ -89,18 +91,11 @@ def _results(
 
     pager = el(
         "div.row.end",
-        muted(f"{first:,}–{first + len(page['tasks']) - 1:,}"),
+        muted(f"{first:,}–{last:,}"),
         turn("‹ Previous page", trail[:-1] if trail else None),
         turn("Next page ›", [*trail, page["next_cursor"]] if page["next_cursor"] else None),
     )
     paging = pager if trail or page["next_cursor"] else None
-    summary = el(
-        "div.row",
-        el("b", count(stats["tasks"], "task")),
-        el("a", "Figures for these", href=link("/", **filters.params)),
-        el("span.spacer"),
-        paging,
-    )
     listing = task_table(
         page["tasks"],
         host.settings.timezone,
@@ -108,4 +103,13 @@ def _results(
         sort=sort,
         sort_href=lambda order: filters.link("/tasks", **(keep | {"sort": order})),
     )
-    return [hints, summary, listing, paging]
+    summary = st.container(height=_SUMMARY_PX, border=False)
+    show("results", hints, listing, paging)
+    # Counting repeats the search, so the table does not wait for it.
+    total = service.stats(filters.selection)["tasks"] if page["next_cursor"] else last
+    figures = el("a", "Figures for these", href=link("/", **filters.params))
+    with summary:
+        show(
+            "summary",
+            el("div.row", el("b", count(total, "task")), figures, el("span.spacer"), paging),
+        )

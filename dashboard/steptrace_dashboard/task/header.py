@@ -47,9 +47,9 @@ def facts(task: Task, timezone: str) -> Node:
         "cost unknown" if task["cost_usd"] is None else cost_text(task),
     ]
     facets = [
-        el("a.facet", muted(field), " ", str(value), href=search_link(field, str(value)))
+        el("a.facet.clip", muted(field), " ", value, href=search_link(field, value), title=value)
         for name, field in _FACETS.items()
-        if (value := task.get(name))
+        if (value := str(task.get(name) or ""))
     ]
     return el("div.facts", [el("span", text) for text in figures if text], facets)
 

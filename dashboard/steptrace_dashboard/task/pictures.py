@@ -3,6 +3,7 @@
 import html
 from collections.abc import Callable
 from functools import partial
+from unicodedata import east_asian_width
 
 import streamlit as st
 
@@ -117,7 +118,10 @@ def _graph(graph: Graph) -> None:
 def _quoted(text: str) -> str:
     """Graphviz reads backslash escapes and HTML entities in a label, and stops at a NUL."""
     text = "".join(char if char.isprintable() else " " for char in text)
-    escaped = html.escape(one_line(text, 40), quote=False).replace("\\", "\\\\")
+    text = one_line(text, 40)
+    # It has no measures for Chinese, and leaves too little room.
+    room = "\N{NO-BREAK SPACE}" * (sum(east_asian_width(char) == "W" for char in text) // 3)
+    escaped = html.escape(room + text + room, quote=False).replace("\\", "\\\\")
     return '"' + escaped.replace('"', '\\"') + '"'
 
 
