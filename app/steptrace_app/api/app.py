@@ -14,6 +14,7 @@ from steptrace_app.api.ingest import ingest_routes
 from steptrace_app.api.internal import internal_routes
 from steptrace_app.api.otlp_http import otlp_routes
 from steptrace_app.api.reading import reading_routes
+from steptrace_app.api.receiving import Receiver
 from steptrace_app.api.reports import report_routes
 from steptrace_app.api.upkeep import upkeep_routes
 from steptrace_app.service.local import LocalService
@@ -29,9 +30,10 @@ def create_api(service: LocalService, instance: str) -> FastAPI:
         redoc_url=None,
     )
     api.add_middleware(WithoutBlankParameters)
+    receiver = Receiver(service)
     for router in (
-        ingest_routes(service),
-        otlp_routes(service),
+        ingest_routes(service, receiver),
+        otlp_routes(service, receiver),
         reading_routes(service),
         internal_routes(service),
         upkeep_routes(service),

@@ -1,6 +1,7 @@
 """The routes that take step events, scores and exported records."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -9,12 +10,12 @@ from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.records import Decoded
 from steptrace_analysis.service import Receipt
 from steptrace_app.api.bodies import Json
-from steptrace_app.api.receiving import receive
+from steptrace_app.api.receiving import Receiver
 from steptrace_app.service.local import LocalService
-from steptrace_collector.events.decode import Unreadable, split_body
+from steptrace_collector.events.decode import Unreadable, decode_scores, decode_steps, split_body
 from steptrace_collector.files.archive import record_from_json
 
-_Add = Callable[[Sequence[Any]], Receipt]
+_Decode = Callable[[Sequence[Any]], Decoded]
 
 _BODY = {
     "requestBody": {
@@ -24,31 +25,29 @@ _BODY = {
 }
 
 
-def ingest_routes(service: LocalService) -> APIRouter:
-    def add_records(items: Sequence[Any]) -> Receipt:
-        return service.accept("records", _decode_records(items))
-
+def ingest_routes(service: LocalService, receiver: Receiver) -> APIRouter:
     router = APIRouter()
-    for source, add, summary in (
-        ("steps", service.add_steps, "Store step events"),
-        ("scores", service.add_scores, "Store scores and verdicts"),
-        ("records", add_records, "Store the records of an export"),
-    ):
+    routes: tuple[tuple[str, _Decode, str], ...] = (
+        ("steps", partial(decode_steps, notation=service.notation), "Store step events"),
+        ("scores", partial(decode_scores, notation=service.notation), "Store scores and verdicts"),
+        ("records", _decode_records, "Store the records of an export"),
+    )
+    for source, decode, summary in routes:
         router.post(
             f"/v1/{source}",
             name=f"add_{source}",
             summary=summary,
             response_model=Receipt,
             openapi_extra=_BODY,
-        )(_endpoint(service, source, add))
+        )(_endpoint(receiver, source, decode))
     return router
 
 
 def _endpoint(
-    service: LocalService, source: str, add: _Add
+    receiver: Receiver, source: str, decode: _Decode
 ) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
-        receipt = await receive(service, request, source, lambda body: add(split_body(body)))
+        receipt = await receiver.receive(request, source, lambda body: decode(split_body(body)))
         if receipt["rejected"] and not receipt["accepted"]:
             first = receipt["rejected"][0]
             message = f"nothing was stored; item {first['position']}: {first['reason']}"

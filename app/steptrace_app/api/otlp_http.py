@@ -1,6 +1,7 @@
 """OTLP over HTTP. An answer is in the encoding of its request."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 from google.protobuf.json_format import MessageToDict
@@ -17,7 +18,7 @@ from steptrace_app.api.bodies import (
     status_of,
 )
 from steptrace_app.api.otlp_answers import export_response
-from steptrace_app.api.receiving import receive
+from steptrace_app.api.receiving import Receiver
 from steptrace_app.service.local import LocalService
 from steptrace_collector.otlp.decode import Signal, decode_json, decode_protobuf
 
@@ -30,7 +31,7 @@ _INVALID_ARGUMENT = 3
 _BODY = {"requestBody": {"required": True, "content": {_PROTOBUF: {}, _JSON: {}}}}
 
 
-def otlp_routes(service: LocalService) -> APIRouter:
+def otlp_routes(service: LocalService, receiver: Receiver) -> APIRouter:
     router = APIRouter()
     signals: tuple[tuple[Signal, str], ...] = (("traces", "spans"), ("logs", "log records"))
     for signal, items in signals:
@@ -39,7 +40,7 @@ def otlp_routes(service: LocalService) -> APIRouter:
             name=f"add_{signal}",
             summary=f"Store OTLP {items}",
             openapi_extra=_BODY,
-        )(_endpoint(service, signal))
+        )(_endpoint(receiver, signal))
 
     @router.post("/v1/metrics", summary="Accept OTLP metrics, and drop them", openapi_extra=_BODY)
     async def drop_metrics(request: Request) -> Response:
@@ -56,17 +57,12 @@ def refusal_answer(request: Request, status: int, message: str) -> Response:
     return _answer(request, problem, status)
 
 
-def _endpoint(service: LocalService, signal: Signal) -> Callable[[Request], Awaitable[Response]]:
+def _endpoint(receiver: Receiver, signal: Signal) -> Callable[[Request], Awaitable[Response]]:
     source = f"{signal}/http"
 
     async def endpoint(request: Request) -> Response:
         try:
-            receipt = await receive(
-                service,
-                request,
-                source,
-                lambda body: service.accept(source, _decode(signal, request, body)),
-            )
+            receipt = await receiver.receive(request, source, partial(_decode, signal, request))
         except SteptraceError as error:
             response = refusal_answer(request, status_of(error), str(error))
             response.headers.update(headers_of(error))

@@ -1,30 +1,86 @@
 """What every ingest route does around its own decoding."""
 
+import asyncio
 from collections.abc import Callable
+from typing import NamedTuple
 
 from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
 
-from steptrace_analysis.errors import SteptraceError
+from steptrace_analysis.errors import SteptraceError, UnavailableError
+from steptrace_analysis.records import Decoded
 from steptrace_analysis.service import Receipt
 from steptrace_app.api.bodies import read_body, unpack
 from steptrace_app.service.local import LocalService
 
-# Threads of their own, so that senders never queue behind slow reads.
-_threads = CapacityLimiter(64)
+_SMALL_BYTES = 32 * 2**10
 
 
-async def receive(
-    service: LocalService, request: Request, source: str, store: Callable[[bytes], Receipt]
-) -> Receipt:
-    """Read the body within the limits, store it off the event loop, and count a refusal."""
-    encoding = request.headers.get("content-encoding", "")
-    try:
-        with service.admission.request() as claim:
-            body = await read_body(request, claim)
-            return await to_thread.run_sync(
-                lambda: store(unpack(body, encoding, claim)), limiter=_threads
-            )
-    except SteptraceError as error:
-        service.intake.count(source, reasons=[str(error)])
-        raise
+class _Small(NamedTuple):
+    source: str
+    decode: Callable[[], Decoded]
+    answer: asyncio.Future[Receipt]
+
+
+class Receiver:
+    """Small requests that wait together share a thread, since one for each costs more than they."""
+
+    def __init__(self, service: LocalService) -> None:
+        self._service = service
+        # Threads of their own, so that senders never queue behind slow reads.
+        self._threads = CapacityLimiter(64)
+        self._waiting: list[_Small] = []
+        self._storing: asyncio.Task[None] | None = None
+
+    async def receive(
+        self, request: Request, source: str, decode: Callable[[bytes], Decoded]
+    ) -> Receipt:
+        """Read the body within the limits, store it off the event loop, and count a refusal."""
+        service, encoding = self._service, request.headers.get("content-encoding", "")
+        try:
+            with service.admission.request() as claim:
+                body = await read_body(request, claim)
+                if len(body) <= _SMALL_BYTES and not encoding:
+                    return await self._with_others(source, lambda: decode(body))
+                return await to_thread.run_sync(
+                    lambda: service.accept(source, decode(unpack(body, encoding, claim))),
+                    limiter=self._threads,
+                )
+        except SteptraceError as error:
+            service.intake.count(source, reasons=[str(error)])
+            raise
+
+    def _with_others(self, source: str, decode: Callable[[], Decoded]) -> asyncio.Future[Receipt]:
+        self._waiting.append(small := _Small(source, decode, asyncio.Future()))
+        if self._storing is None or self._storing.done():
+            self._storing = asyncio.create_task(self._store_waiting())
+        return small.answer
+
+    async def _store_waiting(self) -> None:
+        while group := self._waiting:
+            self._waiting = []
+            answers = await to_thread.run_sync(self._store, group, limiter=self._threads)
+            for small, answer in answers:
+                if small.answer.done():
+                    continue
+                if isinstance(answer, Exception):
+                    small.answer.set_exception(answer)
+                else:
+                    small.answer.set_result(answer)
+
+    def _store(self, group: list[_Small]) -> list[tuple[_Small, Receipt | Exception]]:
+        """One sender's request never fails another's."""
+        answers: list[tuple[_Small, Receipt | Exception]] = []
+        read: dict[_Small, tuple[str, Decoded]] = {}
+        for small in group:
+            try:
+                read[small] = small.source, small.decode()
+            except Exception as error:
+                answers.append((small, error))
+        try:
+            answers += zip(read, self._service.accept_together(list(read.values())), strict=True)
+        except Exception as error:
+            is_of_all = isinstance(error, UnavailableError) or len(read) == 1
+            for small in read:
+                answers += [(small, error)] if is_of_all else self._store([small])
+        return answers

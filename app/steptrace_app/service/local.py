@@ -67,7 +67,7 @@ class LocalService:
         self.admission = Admission()
         self.lifecycle = Lifecycle(engine, self.pipeline, settings)
         self._engine = engine
-        self._notation = Notation(timezone=ZoneInfo(settings.timezone))
+        self.notation = Notation(timezone=ZoneInfo(settings.timezone))
         self._started_at = now_iso()
 
     def close(self) -> None:
@@ -75,20 +75,28 @@ class LocalService:
         self._engine.close()
 
     def add_steps(self, events: Sequence[Any]) -> Receipt:
-        return self.accept("steps", decode_steps(events, notation=self._notation))
+        return self.accept("steps", decode_steps(events, notation=self.notation))
 
     def add_scores(self, scores: Sequence[Any]) -> Receipt:
-        return self.accept("scores", decode_scores(scores, notation=self._notation))
+        return self.accept("scores", decode_scores(scores, notation=self.notation))
 
     def add_records(self, records: Sequence[Record]) -> None:
         self.accept("records", Decoded(list(records)))
 
     def accept(self, source: str, decoded: Decoded) -> Receipt:
         """Store what one request held, and count it under the door it came through."""
-        decoded = self.privacy.apply(decoded)
-        self.pipeline.add(decoded.records)
-        self.intake.count(source, len(decoded.records), [r["reason"] for r in decoded.rejected])
-        return Receipt(accepted=len(decoded.records), rejected=decoded.rejected)
+        return self.accept_together([(source, decoded)])[0]
+
+    def accept_together(self, requests: Sequence[tuple[str, Decoded]]) -> list[Receipt]:
+        """Several requests in one commit."""
+        records = [record for _, decoded in requests for record in decoded.records]
+        self.pipeline.add(self.privacy.apply(Decoded(records)).records)
+        receipts = []
+        for source, decoded in requests:
+            rejected = self.privacy.apply(Decoded([], decoded.rejected)).rejected
+            self.intake.count(source, len(decoded.records), [r["reason"] for r in rejected])
+            receipts.append(Receipt(accepted=len(decoded.records), rejected=rejected))
+        return receipts
 
     def find_tasks(
         self,
