@@ -20,6 +20,8 @@ log = logging.getLogger("steptrace.collector")
 
 _BACKLOG_RECORDS = 10_000
 """Past this many unassembled records senders wait, which keeps a read's own wait short."""
+_BACKLOG_WHILE_READ, _READ_LASTS_S = 500, 0.5
+"""A page makes many reads. After its first, senders give way for a moment, but are not refused."""
 _SENDER_PATIENCE_S = 4.0
 """Well inside an exporter's ten seconds, so that it has time left to try again."""
 _GATHER_S = 0.25
@@ -44,6 +46,7 @@ class Pipeline:
         self._maybe_pending = threading.Event()
         self._maybe_pending.set()
         self._backlog = 0
+        self._read_until = 0.0
         if self._needs_rebuild():
             rebuilding.start(engine, settings)
 
@@ -65,8 +68,10 @@ class Pipeline:
         pending = sources.pending_batches(self._engine)
         newest = pending[-1].batch if pending else 0
         while pending and pending[0].batch <= newest:
+            self._read_until = time.monotonic() + _READ_LASTS_S
             self._help()
             pending = sources.pending_batches(self._engine)
+        self._read_until = time.monotonic() + _READ_LASTS_S
 
     @contextmanager
     def editing(self) -> Iterator[Appender]:
@@ -130,19 +135,27 @@ class Pipeline:
 
     def _hold_back(self) -> None:
         deadline = time.monotonic() + _SENDER_PATIENCE_S
+        while self._worker and self._is_in_a_readers_way():
+            if time.monotonic() > deadline - _SENDER_PATIENCE_S / 2 or self._closing.wait(0.02):
+                break
         while self._backlog > _BACKLOG_RECORDS:
             if not self._worker:
                 self._help()
             elif time.monotonic() > deadline or self._closing.wait(0.02):
                 raise UnavailableError(f"{self._backlog:,} records are waiting; send this again")
 
+    def _is_in_a_readers_way(self) -> bool:
+        return self._backlog >= _BACKLOG_WHILE_READ and time.monotonic() < self._read_until
+
     def _help(self) -> None:
         """Assemble a round, or wait a moment for the thread that is doing so."""
-        if self._assembly_lock.acquire(timeout=0.05):
+        if self._assembly_lock.acquire(blocking=False):
             try:
                 self._assemble_round()
             finally:
                 self._assembly_lock.release()
+        elif self._assembly_lock.acquire(timeout=0.03):
+            self._assembly_lock.release()
 
     def _assemble_round(self, patience_s: float | None = None) -> float | None:
         """Returns the seconds spent on records that were assembled before; None when idle."""
@@ -194,5 +207,5 @@ class Pipeline:
         """
         until = time.monotonic() + _GATHER_S + 4 * repeated_s
         while self._backlog < ROUND_RECORDS and time.monotonic() < until:
-            if self._closing.wait(0.025):
+            if self._is_in_a_readers_way() or self._closing.wait(0.025):
                 return
