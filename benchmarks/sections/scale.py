@@ -45,7 +45,7 @@ def measure(system: System, scale: float) -> Figures:
         more = endless(plain(probe // 5, seed=3, days=0.01, needles=False))
         late = []
         for name, rate in (("steady", STEADY_SPANS_PER_S), ("flooded", math.inf)):
-            end = time.monotonic() + max(_SENDING_S * scale, 4)
+            end = time.monotonic() + max(_SENDING_S * min(scale, 1), 4)
             with _sending(server, more, rate, end):
                 for read, ms in _wide_reads(server, name, in_flight=_TASKS_IN_FLIGHT):
                     if time.monotonic() < end:
@@ -96,11 +96,11 @@ def _overview_ms(server: OnDuckDB, in_flight: int) -> float:
     service, everything = server.service, Selection()
 
     def ask() -> list[int]:
-        counts = [service.stats(everything)["tasks"]]
-        service.alerts()
-        for field in ("day", "step_count", "outcome", "goal"):
+        counts = []
+        for field in ("outcome", "day", "step_count", "goal"):
             groups = service.stats(everything, group_by=field)["groups"]
             counts.append(sum(group["tasks"] for group in groups))
+        service.alerts()
         expect("any tools", bool(service.tool_stats(everything)), True)
         expect("failures", len(service.find_tasks(Selection("success:false"), limit=5)["tasks"]), 5)
         return counts

@@ -80,7 +80,7 @@ class OnDuckDB(Server):
 
 class OnClickHouse(OnDuckDB):
     name = "clickhouse"
-    share = 0.25
+    share = 0.1
     starts = 1
 
     @property

@@ -118,8 +118,11 @@ class Recording:
         if not waiting and is_live(self._plan):
             return None
         if not turns:
-            how = "record it with @steptrace.model or OpenTelemetry, or use --model live"
-            return Miss("unrecorded_call", f"of which the recording holds no call; {how}")
+            how = (
+                "Use --model live; or, if the original made that call too, record it with "
+                "@steptrace.model or OpenTelemetry"
+            )
+            return Miss("unrecorded_call", f"but no such call was recorded. {how}")
         if not waiting:
             return self._first_unused(turns)
         if decorated and (equal := self._equal(ask, waiting)):

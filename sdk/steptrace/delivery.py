@@ -13,6 +13,7 @@ import time
 import weakref
 from collections import deque
 from contextlib import suppress
+from pathlib import Path
 
 from opentelemetry import context as otel
 
@@ -49,6 +50,7 @@ class Delivery:
         self._queue: deque[tuple[Step, int]] = deque()
         self._parcels: deque[Parcel] = deque()
         self._packing = 0
+        self._last_spooled: Path | None = None
         # A round takes all that is waiting one stage further. Callers ask for one by its number.
         self._asked = self._packed = self._sent = 0
         self._spool_asked = self._spooled = 0
@@ -141,6 +143,13 @@ class Delivery:
             self._held_bytes = self._packing = 0
         if self.lost:
             warn_once("lost", f"{self.lost} events never reached the collector")
+        with suppress(OSError):
+            if (path := self._last_spooled) and path.exists():  # The spool is sent oldest first.
+                warn_once(
+                    "left",
+                    f"some events still wait in {path.parent}. The next run sends them, and so "
+                    'does: python -c "import steptrace; steptrace.flush(60)"',
+                )
 
     def _count_lost(self, events: int) -> None:
         with self._changed:
@@ -209,7 +218,7 @@ class Delivery:
             if (path := self._route.keep(parcel.events)) is None:
                 return
             with self._changed:
-                parcel.path = path
+                parcel.path = self._last_spooled = path
                 self._release(parcel)
 
     def _release(self, parcel: Parcel) -> None:

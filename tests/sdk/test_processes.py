@@ -58,6 +58,7 @@ for n in range(50):
     for agent in [start_agent(code, **variables) for _ in range(3)]:
         _, logged = finish(agent)
         assert (logged.count("cannot reach"), "never reached" in logged) == (1, False)
+        assert logged.count("still wait in") == 1
     modes = {stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.rglob("*"))}
     assert modes == {0o700, 0o600}
     shutil.copytree(folder, tmp_path / "again")

@@ -1,6 +1,7 @@
 import json
 import socket
 import stat
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -61,3 +62,8 @@ def test_what_cannot_run_says_why_in_one_line(tmp_path):
             assert (result.returncode, result.stderr.count("\n")) == (2, 1), result.stderr
             assert words in result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_version_is_printed():
+    done = run("--version")
+    assert (done.returncode, done.stdout) == (0, f"steptrace {version('steptrace')}\n")
