@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from steptrace_analysis.errors import SteptraceError
+
 log = logging.getLogger("steptrace.server")
 
 _STOP_WAIT_S = 5
@@ -19,9 +21,10 @@ def repeating(name: str, job: Callable[[], object], every_s: float) -> Iterator[
         while not stopping.is_set():
             try:
                 job()
-            except Exception:
+            except Exception as error:
                 if not stopping.is_set():
-                    log.exception("%s failed, and will be tried again", name)
+                    message = "%s failed, and will be tried again: %s"
+                    log.error(message, name, error, exc_info=not isinstance(error, SteptraceError))
             stopping.wait(every_s)
 
     thread = threading.Thread(target=loop, name=f"steptrace-{name}", daemon=True)

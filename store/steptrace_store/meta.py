@@ -14,6 +14,8 @@ DERIVED_BY = "derived_by"
 """A digest of the code, prices and settings that made the derived rows."""
 REBUILD_BELOW = "rebuild_below"
 """While a rebuild runs, newest first: the batches below this one are still to do."""
+REFILLING = "refilling"
+"""In a shared engine: the last rebuild began with empty derived tables."""
 EXPIRING = "expiring"
 """In a shared engine, the tasks whose payloads are being removed, as JSON."""
 

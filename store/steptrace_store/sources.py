@@ -81,7 +81,9 @@ def newest_batch(engine: Engine) -> int:
 def pending_batches(engine: Engine) -> list[Batch]:
     """Oldest first."""
     table = marks if engine.is_shared else pending
-    return [Batch(**row) for row in _query(engine, sa.select(table).order_by(table.c.batch))]
+    # Every read begins here, and must not wait for ever on a server that has stopped answering.
+    rows = engine.query(sa.select(table).order_by(table.c.batch), patient=not engine.is_shared)
+    return [Batch(**row) for row in rows]
 
 
 def mark_done(engine: Engine, batches: Sequence[Batch]) -> Change:

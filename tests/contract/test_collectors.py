@@ -210,3 +210,18 @@ def test_a_task_that_moves_out_of_a_period_leaves_it_without_a_merge(start, monk
         assert service.stats(Selection(since="2026-11-01"))["tasks"] == 1 - month
     (tool,) = service.tool_stats(Selection(since="2026-10-01"))
     assert tool["calls"] == 2
+
+
+def test_a_task_that_grows_while_it_is_read_keeps_its_steps(start):
+    reader, sender = start(), start()
+    sender.add_steps([{"task_id": "t", "seq": 0}])
+
+    def query(statement, **options):
+        rows = type(reader._engine).query(reader._engine, statement, **options)
+        if "notes" in statement.selected_columns:  # The summary has been read, but no step.
+            sender.add_steps([{"task_id": "t", "seq": 1}])
+            sender.pipeline.settle()
+        return rows
+
+    reader._engine.query = query
+    assert [step["seq"] for step in reader.get_outline("t")["steps"]] == [0, 1]

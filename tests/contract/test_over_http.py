@@ -17,7 +17,8 @@ from tests.spans import AGENT, CHAT, request, span
 
 
 @pytest.fixture
-def front(chdb_folder):
+def front(chdb_folder, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
     with fronting(chdb_folder) as front:
         yield front
 

@@ -67,7 +67,7 @@ class Watcher:
         if not self._takes_part:
             return
         self._settle()
-        if rebuilding.is_running(self._engine):
+        if rebuilding.is_disruptive(self._engine):
             return  # Half of the history would look like silence, or like a jump.
         firing = {
             saved.alert["rule"]: saved

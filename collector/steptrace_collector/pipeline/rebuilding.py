@@ -27,9 +27,17 @@ def is_running(engine: Engine) -> bool:
     return meta.get(engine, meta.REBUILD_BELOW) is not None
 
 
+def is_disruptive(engine: Engine) -> bool:
+    """Whether alerts and deletions wait. A shared database's may take days, so only if it must."""
+    return is_running(engine) and (not engine.is_shared or bool(meta.get(engine, meta.REFILLING)))
+
+
 def start(engine: Engine, settings: Settings) -> None:
     """The old rows stay readable until each is replaced, and a restart carries on."""
     newest = sources.newest_batch(engine)
+    if engine.is_shared and newest:
+        is_refilling = was_never_derived(engine) or is_disruptive(engine)
+        engine.write(meta.put(meta.REFILLING, "yes" if is_refilling else None))
     engine.write(
         [
             *meta.put(meta.REBUILD_BELOW, str(newest + 1) if newest else None),

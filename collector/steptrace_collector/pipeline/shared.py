@@ -54,6 +54,8 @@ class SharedPipeline(Pipeline):
             self._maybe_pending.set()
 
     def rebuild(self, *, restart: bool = False) -> None:
+        if not (restart or rebuilding.is_disruptive(self._engine)):
+            return
         super().rebuild(restart=restart)
         if rebuilding.is_running(self._engine) and self._is_outdated():
             raise UnavailableError(

@@ -88,6 +88,9 @@ def _breakdown(cost: Cost, filters: Filters, keep: dict[str, Param], by: str) ->
 def _price_lines(lines: str) -> Child:
     if not lines:
         return None
-    advice = "Add this to steptrace.toml, fill in the prices and restart. Past calls are repriced."
+    advice = (
+        "Add this to steptrace.toml, fill in the prices and restart. Past calls are repriced "
+        "(on ClickHouse, by steptrace rebuild)."
+    )
     copy = el("button.chip.copy", "Copy", data_copy=lines)
     return [el("div.row", muted(advice), copy), el("pre.code", lines)]
