@@ -55,6 +55,11 @@ def arrivals_naming(ids: Collection[str]) -> sa.ColumnElement[bool]:
     return named & _Hint(near(_keys(ids), "stream_key", "link_key"), near(ids, "stream", "link"))
 
 
+def at_revision(table: sa.Table, revision: Any) -> sa.ColumnElement[bool]:
+    """Where a task's rows lie. An engine without snapshots may have newer ones by now."""
+    return _Hint(table.c.revision == revision, sa.true())
+
+
 def own_steps(chosen: sa.FromClause) -> sa.ColumnElement[bool]:
     """For a join of steps with rows that have the ``TASK_KEYS`` of their tasks."""
     return sa.and_(*(steps.c[name] == chosen.c[name] for name in TASK_KEYS))

@@ -10,7 +10,7 @@ from steptrace_analysis.diagnosis import diagnose
 from steptrace_analysis.task import Finding, Task, TaskSummary
 from steptrace_store.engine import Engine
 from steptrace_store.listing import summaries
-from steptrace_store.lookup import arrivals_naming, tasks_named
+from steptrace_store.lookup import arrivals_naming, at_revision, tasks_named
 from steptrace_store.rows import STEP_FIELDS, score_from_row, step_from_row
 from steptrace_store.tables import arrivals, findings, scores, steps, tasks
 
@@ -51,7 +51,7 @@ def read_outline(engine: Engine, task_id: str, now: datetime) -> Task | None:
         revision, notes = found[0].pop("revision"), found[0].pop("notes")
 
         def rows(table: sa.Table, names: Any, *order: str) -> list[dict[str, Any]]:
-            own = (table.c.revision == revision) & (table.c.task_id == task_id)
+            own = at_revision(table, revision) & (table.c.task_id == task_id)
             statement = sa.select(*(table.c[name] for name in names)).where(own)
             return engine.query(statement.order_by(*(table.c[name] for name in order)))
 
@@ -78,7 +78,7 @@ def read_step(engine: Engine, task_id: str, step_id: str) -> Step | None:
     revision = sa.select(sa.func.max(tasks.c.revision)).where(tasks_named([task_id]))
     rows = engine.query(
         sa.select(*(steps.c[name] for name in STEP_FIELDS)).where(
-            steps.c.revision == revision.scalar_subquery(),
+            at_revision(steps, revision.scalar_subquery()),
             steps.c.task_id == task_id,
             steps.c.step_id == step_id,
         )

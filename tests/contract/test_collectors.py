@@ -11,7 +11,7 @@ from steptrace_analysis.errors import UnavailableError
 from steptrace_analysis.service import Deletion, Selection
 from steptrace_app.alerts.webhook import Webhook
 from steptrace_collector.pipeline import appender, shared
-from steptrace_store import sources
+from steptrace_store import meta, sources
 from steptrace_store.engine import Erase, Put, Remove, Replace
 from steptrace_store.engines.clickhouse import engine as clickhouse
 from tests.app.traffic import add, tasks
@@ -158,6 +158,13 @@ def test_an_expiry_that_was_cut_short_is_finished_by_the_next(start, db, fatal):
     start(retention={"payload_days": 1e-9}).lifecycle.apply_retention()
     assert "private" not in all_text(service, db)
     assert steps_by_task(service) == {trace_id(1): 1}
+
+
+def test_one_server_gets_each_hours_retention(start):
+    one, other = start()._engine, start()._engine
+    asked = [(one, "9"), (other, "9"), (other, "10"), (one, "10"), (one, "9")]
+    won = [meta.claim(engine, "retention", hour) for engine, hour in asked]
+    assert won == [True, False, True, False, False]
 
 
 def test_other_settings_rebuild_only_when_asked_and_then_outrank_older_rows(start):
