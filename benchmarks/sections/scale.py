@@ -39,12 +39,14 @@ def measure(system: System, scale: float) -> Figures:
         rest, rest_s = server.ingest(requests)
         yield "1M.steps", _steps(server)
         yield "1M.empty_rate", probe / first_s
-        yield "1M.rate", (probe + rest) / (first_s + rest_s)
+        yield "1M.rate", (most := (probe + rest) / (first_s + rest_s))
         yield from _point_reads(server, "1M")
         yield from _wide_reads(server, "1M", in_flight=0)
         more = endless(plain(probe // 5, seed=3, days=0.01, needles=False))
         late = []
         for name, rate in (("steady", STEADY_SPANS_PER_S), ("flooded", math.inf)):
+            if most < rate < math.inf:  # It would be a flood too.
+                continue
             end = time.monotonic() + max(_SENDING_S * min(scale, 1), 4)
             with _sending(server, more, rate, end):
                 for read, ms in _wide_reads(server, name, in_flight=_TASKS_IN_FLIGHT):
