@@ -68,10 +68,10 @@ class Pipeline:
         pending = sources.pending_batches(self._engine)
         newest = pending[-1].batch if pending else 0
         while pending and pending[0].batch <= newest:
-            self._read_until = time.monotonic() + _READ_LASTS_S
+            self._note_reader()
             self._help()
             pending = sources.pending_batches(self._engine)
-        self._read_until = time.monotonic() + _READ_LASTS_S
+        self._note_reader()
 
     @contextmanager
     def editing(self) -> Iterator[Appender]:
@@ -143,6 +143,9 @@ class Pipeline:
                 self._help()
             elif time.monotonic() > deadline or self._closing.wait(0.02):
                 raise UnavailableError(f"{self._backlog:,} records are waiting; send this again")
+
+    def _note_reader(self) -> None:
+        self._read_until = time.monotonic() + _READ_LASTS_S
 
     def _is_in_a_readers_way(self) -> bool:
         return self._backlog >= _BACKLOG_WHILE_READ and time.monotonic() < self._read_until

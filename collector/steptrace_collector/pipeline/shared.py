@@ -35,6 +35,7 @@ class SharedPipeline(Pipeline):
         waiting = sources.pending_batches(self._engine)
         awaited = {batch.mark for batch in waiting}
         while waiting:
+            self._note_reader()
             if not any(batch.is_own or batch.age_s > READER_PATIENCE_S for batch in waiting):
                 self._closing.wait(0.05)
             elif self._assembly_lock.acquire(timeout=0.05):
@@ -43,6 +44,7 @@ class SharedPipeline(Pipeline):
                 finally:
                     self._assembly_lock.release()
             waiting = [b for b in sources.pending_batches(self._engine) if b.mark in awaited]
+        self._note_reader()
 
     @contextmanager
     def editing(self) -> Iterator[Appender]:

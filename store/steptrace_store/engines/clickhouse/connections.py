@@ -40,7 +40,7 @@ _INSERT_S = 30
 _PATIENT_S = 3600
 _TIMEOUT_EXCEEDED = 159
 _REFUSED_LOGIN = (192, 193, 194, 516)
-_OS_ERROR = re.compile(r"\[Errno -?\d+\] ([\w ]+)|(timed out)")
+_OS_ERROR = re.compile(r"\[Errno -?\d+\] ([\w ]+)|(timed out|closed connection)")
 
 
 class Connections:
