@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,8 +76,9 @@ def main() -> int:
 
 def _ticks(open_tasks: int) -> Iterator[Request]:
     """Each request adds one event to every open task. A task that ends is replaced."""
-    prose, tick = Prose(1), 0
-    while tick := tick + 1:
+    prose, started = Prose(1), time.monotonic()
+    for tick in count():
+        time.sleep(max(started + tick * _TICK_S - time.monotonic(), 0))
         events = []
         for lane in range(open_tasks):
             number, seq = divmod(tick + lane, _EVENTS_PER_TASK)
@@ -98,10 +99,8 @@ def _samples(server: OnDuckDB, ticks: Iterator[Request], seconds: float) -> Iter
     end = time.monotonic() + seconds
     while time.monotonic() < end:
         for _ in range(round(_SAMPLE_EVERY_S / _TICK_S)):
-            due = time.monotonic() + _TICK_S
             server.send([next(ticks)])
             tasks = server.service.stats(Selection())["tasks"]
-            time.sleep(max(due - time.monotonic(), 0))
         size_bytes = server.service.status()["size_bytes"] or 0
         yield Sample(server.sent().spans, tasks, size_bytes / 2**20, server.memory_mib())
 

@@ -34,6 +34,8 @@ from steptrace_replay.session import Session
 _LINGER_S = 2.0
 """How long the agent's threads may carry on after it has returned."""
 _ORPHAN_GRACE_S = 5.0
+_IMPORT_GC_THRESHOLD = 199_999
+"""Importing a framework makes many objects and little garbage."""
 
 
 class _Order:
@@ -132,7 +134,12 @@ def main(mark: str, warm: bool) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     line = orders.readline()
     first = _Order(line)
+    usual = gc.get_threshold()
+    gc.set_threshold(_IMPORT_GC_THRESHOLD)
     worker = _Worker(first)
+    if gc.get_threshold()[0] == _IMPORT_GC_THRESHOLD:  # Or else the agent has set its own.
+        gc.freeze()
+        gc.set_threshold(*usual)
     if not (warm and worker.can_fork()):
         worker.run(first)
     first.watchdog.cancel()
