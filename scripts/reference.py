@@ -31,7 +31,7 @@ NOTICE = "<!-- Made by `make reference`. Edit the code, not this page. -->"
 
 CLI_INTRO = """# Commands
 
-Exit status: 0 fine, 1 the check failed, 2 could not run.
+Exit status: 0 fine, 1 the check failed, 2 could not run. `steptrace --version` prints the release.
 
 Commands that touch data take `--db` (or `STEPTRACE_DB`; by default `steptrace.duckdb`) or `--url`
 (or `STEPTRACE_URL`, with `STEPTRACE_TOKEN`). A flag wins over a variable."""

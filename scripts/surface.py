@@ -91,7 +91,9 @@ def choices_in(annotation: object) -> list[str]:
 
 
 def commands() -> Iterator[str]:
-    for name, command in typer.main.get_command(app).commands.items():
+    root = typer.main.get_command(app)
+    yield from (flag for parameter in root.params for flag in parameter.opts)
+    for name, command in root.commands.items():
         for parameter in command.params:
             is_flag = parameter.param_type_name == "option"
             names = [*parameter.opts, *parameter.secondary_opts]

@@ -1,5 +1,6 @@
 """Load with a known right answer, and the ways in which a server is stopped under it."""
 
+import functools
 import itertools
 import random
 import threading
@@ -16,6 +17,11 @@ EVENTS_PER_REQUEST = 20
 _MOST_REQUESTS = 2000
 
 
+@functools.cache
+def _noise():
+    return random.Random(0).randbytes(2**23).hex()
+
+
 class Load:
     """Each request is one task. It must be whole, and there if it was acknowledged."""
 
@@ -28,11 +34,12 @@ class Load:
         self._numbers = itertools.count()
 
     def request(self, number):
-        rng, size = random.Random(f"{self._seed} {number}"), self._payload_bytes // 2
+        rng, size = random.Random(f"{self._seed} {number}"), self._payload_bytes
+        starts = [rng.randrange(len(_noise()) - size) for _ in range(EVENTS_PER_REQUEST)]
         call = {"task_id": f"load-{number}", "tool_name": "t", "input_tokens": 3}
         return [
-            {**call, "seq": n, "tool_result": rng.randbytes(size).hex()}
-            for n in range(EVENTS_PER_REQUEST)
+            {**call, "seq": n, "tool_result": _noise()[start : start + size]}
+            for n, start in enumerate(starts)
         ]
 
     def send(self, http, number=None):
@@ -50,7 +57,7 @@ class Load:
         stop = threading.Event()
 
         def sender():
-            with httpx2.Client(base_url=url, trust_env=False, timeout=60) as http:
+            with httpx2.Client(base_url=url, trust_env=False, verify=False, timeout=60) as http:
                 for _ in range(_MOST_REQUESTS):
                     try:
                         is_busy = self.send(http).status_code == 503

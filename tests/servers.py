@@ -44,7 +44,7 @@ def serving(db, *arguments, cwd=None, env=None):
             time.sleep(0.01)
         with (
             closing(RemoteService(address.url, address.token)) as service,
-            httpx2.Client(base_url=address.url, trust_env=False, timeout=120) as http,
+            httpx2.Client(base_url=address.url, trust_env=False, verify=False, timeout=120) as http,
         ):
             yield Server(address.url, db, process, service, http, log)
     finally:

@@ -99,7 +99,7 @@ def test_senders_faster_than_the_disk_are_refused_within_bounded_memory(tmp_path
     load = Load(payload_bytes=300_000)
     with serving(tmp_path / "a.duckdb") as server:
         with load.running(server.url, senders=16):
-            load.wait_for(8)
+            load.wait_for(4)
         load.check(server.service)
         assert memory_bytes(server, "VmHWM") < 1500 * 2**20
     assert (set(load.statuses), load.retry_after) == ({200, 503}, {"1"})

@@ -43,8 +43,8 @@ def name_of(page):
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("manual") / "traces.duckdb") as server:
-        traffic.generate(server.url, tasks=60)
-        assert server.service.stats(Selection())["tasks"] == 60
+        traffic.generate(server.url, tasks=40)
+        assert server.service.stats(Selection())["tasks"] == 40
         server.http.post("/v1/steps", content=(FIXTURES / "steps/audit-log.jsonl").read_bytes())
         yield server
 

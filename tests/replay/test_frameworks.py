@@ -12,6 +12,8 @@ from steptrace_replay.process import Workers
 from tests.replay.provider import provider
 from tests.support import ROOT
 
+# As a script, but without the garbage collector, which slows the import of a large library.
+RUN = "import gc, runpy; gc.disable(); runpy.run_path('with_%s.py', run_name='__main__')"
 EXAMPLES = ["pydantic_ai", "openai_agents", "langchain", "openai", "anthropic"]
 
 
@@ -31,7 +33,7 @@ def test_an_example_replays_and_runs_no_tool(library, server, monkeypatch):
     }.items():
         monkeypatch.setenv(name, value)
     with provider(monkeypatch):
-        command = [sys.executable, f"with_{library}.py", f"ticket-{library}", "订单 A-1001 晚到了"]
+        command = [sys.executable, "-c", RUN % library, f"ticket-{library}", "订单 A-1001 晚到了"]
         printed = subprocess.run(
             command, env=os.environ | {"PYTHONUTF8": "1"}, check=True, stdout=subprocess.PIPE
         ).stdout

@@ -65,6 +65,8 @@ class RemoteService:
                 base_url=self.url,
                 headers={"Authorization": f"Bearer {token}"} if token else {},
                 timeout=httpx2.Timeout(300, connect=5),
+                # Loading the certificates takes longer than most commands, and http needs none.
+                verify=urlsplit(url).scheme == "https",
                 trust_env=not is_loopback(urlsplit(url).hostname or ""),
             )
         except (ValueError, httpx2.InvalidURL) as error:

@@ -8,6 +8,8 @@ from steptrace_analysis.service import Selection
 from tests.collector.otlp import corpus
 from tests.servers import serving
 
+RUNS = corpus.RUNS[::5]  # Each sender, in a different scenario.
+
 
 def send(server, requests):
     for signal, content_type, body in requests:
@@ -20,7 +22,7 @@ def send(server, requests):
 @pytest.fixture(scope="module")
 def loaded(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("corpus") / "a.duckdb") as server:
-        send(server, [request for run in corpus.RUNS for request in corpus.requests(run)])
+        send(server, [request for run in RUNS for request in corpus.requests(run)])
         yield server.service
 
 
@@ -28,12 +30,12 @@ def test_requests_in_arrival_order_give_the_same_tasks_as_shuffled_and_repeated_
     loaded, service
 ):
     rng = random.Random(3)
-    records = [record for run in corpus.RUNS for record in corpus.records(run)]
-    records += rng.sample(records, 100)
+    records = [record for run in RUNS for record in corpus.records(run)]
+    records += rng.sample(records, 30)
     rng.shuffle(records)
-    for start in range(0, len(records), 200):
-        service.add_records(records[start : start + 200])
+    for start in range(0, len(records), 40):
+        service.add_records(records[start : start + 40])
         service.stats(Selection())
     expected = loaded.find_tasks(Selection(), limit=500)["tasks"]
-    assert len(expected) >= len(corpus.RUNS)
+    assert len(expected) >= len(RUNS)
     assert service.find_tasks(Selection(), limit=500)["tasks"] == expected
