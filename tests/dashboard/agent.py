@@ -7,5 +7,5 @@ def greet(name):
 
 
 def hello(name):
-    with steptrace.task("hello", input=name):
+    with steptrace.task("greeting", input=name):
         greet(name)

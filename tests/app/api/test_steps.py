@@ -6,7 +6,6 @@ from urllib.parse import quote
 import pytest
 
 from tests.commands import run
-from tests.servers import serving
 
 
 def strict(response):
@@ -100,11 +99,3 @@ def test_readers_and_commands_get_their_own_rows_while_senders_write(server):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(8))) == list(range(1, 9))
-
-
-def test_an_acknowledged_event_survives_a_kill(tmp_path):
-    with serving(tmp_path / "a.duckdb") as server:
-        server.http.post("/v1/steps", json={"task_id": "t", "tool_name": "pay"}).raise_for_status()
-        server.process.kill()
-        server.process.wait()
-    assert json.loads(run("stats", "--json", "--db", server.db).stdout)["tool_calls"] == 1

@@ -27,7 +27,7 @@ def nested(task_id):
 
 def test_a_deep_link_opens_its_step_and_the_keys_play_the_run(page, site):
     site.service.add_steps(nested("deep/链接 1"))
-    page.goto(site.url + task_link("deep/链接 1", "two 二&#"))
+    visit(page, site.url + task_link("deep/链接 1", "two 二&#"))
     expect_step(page, "two 二&#")
 
     for key, step_id in [("ArrowUp", "one"), ("k", "root"), ("e", "three"), ("k", "two 二&#")]:
