@@ -26,11 +26,12 @@ log = logging.getLogger("steptrace.collector")
 
 _WORTH_STARTING_RECORDS = 2000
 _WORTH_SENDING_RECORDS = 200
-# Arrow would import pandas, and a signal for the server's group is the server's to act on.
+# Arrow would import these two, and a signal for the server's group is the server's to act on.
 _PROGRAM = f"""
-import signal, sys
+import gc, signal, sys
+gc.disable()
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-sys.modules["pandas"] = None
+sys.modules["pandas"] = sys.modules["numpy"] = None
 sys.path[:] = sys.argv[1:]
 from {__name__} import serve
 serve()
@@ -105,6 +106,7 @@ def serve() -> None:
     logging.disable()
     gc.freeze()
     gc.set_threshold(50_000)
+    gc.enable()
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         while True:
             answer = _answer(*pickle.load(sys.stdin.buffer))
