@@ -51,7 +51,7 @@ class _Hurried(OnDuckDB):
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--rate", type=int, default=200, help="events a second")
+    parser.add_argument("--rate", type=int, default=120, help="events a second")
     options = parser.parse_args()
     parts: list[Sample] = []
     print("| Minute | Events sent | Tasks stored | File, MiB | Memory, MiB |")
