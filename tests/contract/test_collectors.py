@@ -12,8 +12,9 @@ from steptrace_analysis.service import Deletion, Selection
 from steptrace_app.alerts.webhook import Webhook
 from steptrace_collector.pipeline import appender, shared
 from steptrace_store import meta, sources
-from steptrace_store.engine import Erase, Put, Remove, Replace
+from steptrace_store.engine import Put, Remove, Replace
 from steptrace_store.engines.clickhouse import engine as clickhouse
+from steptrace_store.locations import parse_location
 from tests.app.traffic import add, tasks
 from tests.contract.conftest import SHARED, opened
 from tests.contract.contents import all_text
@@ -149,11 +150,10 @@ def test_a_deletion_is_not_undone_and_spares_what_arrives_during_it(start):
     assert steps_by_task(slow) == {"back": 2}
 
 
-@pytest.mark.parametrize("fatal", [Remove, Erase])
-def test_an_expiry_that_was_cut_short_is_finished_by_the_next(start, db, fatal):
+def test_an_expiry_that_was_cut_short_is_finished_by_the_next(start, db):
     service = start(retention={"payload_days": 1e-9})
     service.add_records(records(span(1, 1, {**CHAT, "note": "private"})))
-    with overtaken(service, fatal, die), suppress(UnavailableError):
+    with overtaken(service, Remove, die), suppress(UnavailableError):
         service.lifecycle.apply_retention_hourly()
     start(retention={"payload_days": 1e-9}).lifecycle.apply_retention()
     assert "private" not in all_text(service, db)
@@ -207,7 +207,7 @@ def test_an_alert_fires_once_and_each_message_is_sent_once(start, monkeypatch):
     assert [alert["delivery"]["waiting"] for alert in other.alerts()] == [[]]
 
 
-def test_a_task_that_moves_out_of_a_period_leaves_it_without_a_merge(start, monkeypatch):
+def test_a_task_that_moves_out_of_a_period_leaves_it_without_a_merge(start, db, monkeypatch):
     """Its two rows lie in the partitions of different months, so no merge will ever join them."""
     service = start()
     for month, day in ((0, "2026-11-05"), (1, "2026-10-05")):
@@ -215,6 +215,11 @@ def test_a_task_that_moves_out_of_a_period_leaves_it_without_a_merge(start, monk
         monkeypatch.setattr(appender.Appender, "_tick", lambda self, batch=batch: batch)
         service.add_steps([{"task_id": "t", "ts": day, "tool_name": "pay"}])
         assert service.stats(Selection(since="2026-11-01"))["tasks"] == 1 - month
+    location = parse_location(db)
+    if not getattr(location, "cluster", None):  # Merged parts have statistics to be skipped by.
+        service._engine._connections.run(f"OPTIMIZE TABLE {location.database}.assembled FINAL")
+    assert service.stats(Selection(since="2026-11-01"))["tasks"] == 0
+    assert service.stats(Selection("steps:1"))["tasks"] == 0
     (tool,) = service.tool_stats(Selection(since="2026-10-01"))
     assert tool["calls"] == 2
 

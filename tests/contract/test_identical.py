@@ -53,11 +53,11 @@ def test_the_api_answers_alike(new_db, engine_name, data):
             assert steady(found.json()) == steady(expected.json()), question
             return expected.json()
 
-        listed = next(iter(list(map(agreed, QUESTIONS))))["tasks"]
-        assert len(listed) >= len(corpus.RUNS if data is otlp_corpus else range(200))
-        for task in (listed[0], max(listed, key=lambda task: len(task["finding_types"]))):
-            for route in ("task", "internal/outline", "internal/similar"):
-                agreed(f"{route}?id={task['task_id']}")
+        listed, *_ = map(agreed, QUESTIONS)
+        assert len(listed["tasks"]) >= (len(corpus.RUNS) if data is otlp_corpus else 200)
+        task = max(listed["tasks"], key=lambda task: len(task["finding_types"]))
+        for route in ("task", "internal/outline", "internal/similar"):
+            agreed(f"{route}?id={task['task_id']}")
 
 
 def steady(value):

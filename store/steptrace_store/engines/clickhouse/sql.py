@@ -28,6 +28,10 @@ SETTINGS = {
     # The only such index that a query on current rows can use is the one on turns, which is safe.
     "use_skip_indexes_if_final": 1,
     "use_skip_indexes_if_final_exact_mode": 0,
+    # Each query holds the time of asking, so compiled code would seldom be used again.
+    "compile_expressions": 0,
+    "compile_aggregate_expressions": 0,
+    "compile_sort_description": 0,
     # Lists of ids are part of the text.
     "max_query_size": 2**28,
     "max_ast_elements": 10**6,
