@@ -20,10 +20,13 @@ def visit(page, url):
         page.goto(url)
         return
     go = "url => { history.pushState({}, '', url); dispatchEvent(new PopStateEvent('popstate')) }"
+    empty = page.get_by_text("Paste a task id in the box above")
     page.evaluate(go, "/task")
-    expect(page.get_by_text("Paste a task id in the box above")).to_be_visible()
+    expect(empty).to_be_visible()
     settle(page)
     page.evaluate(go, url)
+    expect(empty).to_be_hidden()
+    settle(page)
 
 
 def card(page, label):

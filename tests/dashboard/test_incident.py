@@ -116,6 +116,7 @@ def test_a_verdict_is_stored_and_the_evidence_downloads(page, site):
     (score,) = site.service.get_task("judge/me")["scores"]
     assert (score["name"], score["value"], score["comment"]) == ("success", False, "付错了账户")
 
+    settle(page)  # A run that ends drops the downloads of the one before.
     page.get_by_role("button", name="Evidence card").click()
     with page.expect_download() as download:
         page.get_by_role("button", name="Download YAML").click()

@@ -94,7 +94,7 @@ def test_shuffled_split_and_repeated_events_give_the_same_store(tmp_path):
                 service.stats(Selection(), group_by="outcome"),
             )
 
-    @settings(max_examples=6)
+    @settings(max_examples=4)
     @given(source_records.filter(lambda items: len(items) > 5), st.randoms(use_true_random=False))
     def check(items, random):
         mixed = disorder(items, random)

@@ -1,3 +1,4 @@
+import functools
 import json
 import re
 from contextlib import closing
@@ -71,6 +72,11 @@ def test_no_framework_run_has_a_false_hit():
     assert stored(records) == records
 
 
+@functools.cache
+def figures_as_sent(run):
+    return figures(corpus.records(run))
+
+
 @pytest.mark.parametrize(
     ("privacy", "gone"),
     [
@@ -85,7 +91,7 @@ def test_figures_findings_and_hashes_stay_for_every_framework(privacy, gone):
     sent, kept = bytearray(), bytearray()
     for run in corpus.RUNS:
         records = stored(corpus.records(run), **privacy)
-        assert figures(records) == figures(corpus.records(run)), run
+        assert figures(records) == figures_as_sent(run), run
         sent += dumps(corpus.records(run))
         kept += dumps(records)
     assert re.search(gone, sent.decode())

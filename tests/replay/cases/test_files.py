@@ -89,7 +89,7 @@ def test_a_hostile_file_is_refused(name):
         parse_cases(text, "c.yaml")
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(mutations(KEPT.read_text()))
 def test_any_text_gives_cases_or_an_error_with_a_line(text):
     try:

@@ -16,7 +16,7 @@ def test_only_the_plugin_is_loaded():
 
 def pytest_in(folder, *arguments):
     # Loaded by its entry point's name, without the other plugins that happen to be installed.
-    env = environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+    env = environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, PYTEST_ADDOPTS="")
     command = [sys.executable, "-m", "pytest", "-p", "steptrace", "-v", *arguments]
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True).stdout
 
