@@ -135,7 +135,10 @@ def removal(engine: Engine, ids: Collection[str]) -> Removal:
         ),
     ]
     if shared:
-        own_spans = records.c.kind.in_(_TRACE_KINDS) & one_of(records.c.key, _keys(engine, ids))
+        # A span that names the task may be in none of its steps, and its arrival goes too.
+        declares = records.c.link.is_not(None) & one_of(records.c.link, ids)
+        in_steps = one_of(records.c.key, _keys(engine, ids))
+        own_spans = records.c.kind.in_(_TRACE_KINDS) & (in_steps | declares)
         changes += [
             *stored.removal(engine, in_batches & one_of(records.c.stream, shared), own_spans),
             Remove(arrivals, arrivals.c.is_trace & one_of(arrivals.c.link, ids)),

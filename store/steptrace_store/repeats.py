@@ -22,6 +22,9 @@ _MIN_RUN_BYTES = 256
 _ANCHOR_BYTES = 48
 _MARGIN_BYTES = 128
 """Left at both ends of a run, so that a search finds text that is partly new."""
+_NEAR_BYTES = 4096
+_FAR_SEARCHES = 64
+"""Of a whole base: this many at once, and as many again spread over the body."""
 _BREAKS = (b'"', b"\\n")
 _BASES_KEPT, _BASES_TRIED = 8, 4
 """Several agents may take turns in one trace, each with its own history."""
@@ -131,14 +134,18 @@ def _length(runs: list[_Shared]) -> int:
 def _shared_runs(body: bytes, base: bytes) -> Iterator[_Shared]:
     """Looks a little of the body up in the base, and widens what it finds.
 
-    After each miss it takes a longer stride, which bounds the work on text that is all new.
+    After each miss it takes a longer stride, which bounds the work on text that is all new. Text
+    that differs in thousands of places misses as often, so searches of the whole base are rationed.
     """
-    done = at = resume = 0
+    done = at = resume = far = 0
     stride = _ANCHOR_BYTES
     while at + _ANCHOR_BYTES <= len(body):
         anchor = body[at : at + _ANCHOR_BYTES]
-        if (found := base.find(anchor, resume)) < 0:
-            found = base.find(anchor, 0, resume + _ANCHOR_BYTES)
+        found = base.find(anchor, resume, resume + _NEAR_BYTES)
+        if found < 0 and far < _FAR_SEARCHES * (1 + at / len(body)):
+            far += 1
+            if (found := base.find(anchor, resume + _NEAR_BYTES - _ANCHOR_BYTES)) < 0:
+                found = base.find(anchor, 0, resume + _ANCHOR_BYTES)
         if found >= 0:
             start = at - _alike(body, at, base, found, -min(at - done, found))
             end = at + _alike(body, at, base, found, min(len(body) - at, len(base) - found))

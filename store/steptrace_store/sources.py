@@ -155,7 +155,8 @@ def records_of(arrived: Sequence[Arrival]) -> sa.ColumnElement[bool]:
 
 
 def read_batches(engine: Engine, batches: Collection[int]) -> list[Record]:
-    return stored.read(engine, one_of(records.c.batch, batches))
+    with engine.snapshot():  # What they repeat is read afterwards, and may be deleted meanwhile.
+        return stored.read(engine, one_of(records.c.batch, batches))
 
 
 def count_records(engine: Engine) -> int:

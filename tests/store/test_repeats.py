@@ -1,5 +1,6 @@
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -13,7 +14,8 @@ from steptrace_analysis.records import Record
 from steptrace_analysis.service import Deletion, Selection
 from steptrace_analysis.settings import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_store import tables
+from steptrace_collector.pipeline import deriving
+from steptrace_store import stored, tables
 from steptrace_store.opening import open_engine
 from steptrace_store.repeats import Cutter, read_cut, restored
 from tests.spans import AGENT, CHAT, records, span, span_id, trace_id
@@ -161,3 +163,61 @@ def test_nothing_refers_to_a_record_that_was_deleted_or_never_written(service, e
     service.add_records(records(call(2, messages), call(2, messages, trace=2)))
     for trace in (1, 2):
         assert [step["input"] for step in service.get_task(trace_id(trace))["steps"]] == [messages]
+
+
+def test_a_body_that_differs_in_many_places_takes_linear_work():
+    class Counted(bytes):
+        scanned = 0
+
+        def find(self, anchor, start=0, end=None):
+            found = super().find(anchor, start, end)
+            self.scanned += (found if found >= 0 else min(end or len(self), len(self))) - start
+            return found
+
+    rows = [{f"f{k}": prose(f"{n} {k}", 8) for k in range(12)} for n in range(400)]
+    base, body = (
+        dumps([row | {"at": prose(f"{day} {n}", 12)} for n, row in enumerate(rows)]) for day in "ab"
+    )
+    cutter, record, counted = Cutter(), Record("span", "t", "k", {}), Counted(base)
+    cutter.cut(record, counted, 1, 0)
+    kept, _, repeats = cutter.cut(record, body, 2, 0)
+    assert len(kept) < 0.6 * len(body)
+    assert restored(kept, read_cut(repeats), base) == body
+    assert counted.scanned < 200 * len(base)
+
+
+def test_a_deleted_tasks_unreadable_span_goes_with_it_and_harms_no_other(
+    service, engine, monkeypatch
+):
+    def assemble(given, settings, real=deriving.assemble):
+        if any(record.key == span_id(11) for record in given):
+            raise ValueError("a mapper's fault")
+        return real(given, settings)
+
+    monkeypatch.setattr(deriving, "assemble", assemble)
+    messages = history(6)
+    sent = CHAT | {"gen_ai.input.messages": json.dumps(messages)}
+    service.add_records(records(span(1, 11, sent | {"task.id": "a"}, parent=10)))
+    roots = [span(1, n, AGENT | {"task.id": name}) for n, name in ((10, "a"), (20, "b"))]
+    service.add_records(records(*roots, call(21, messages, parent=20)))
+    service.delete(Deletion(task_ids=("a",)))
+    assert found(service, "") == ["b"]
+    assert service.get_task("b")["steps"][-1]["input"] == messages
+    keys = {row["key"] for row in engine.query(sa.select(tables.records.c.key))}
+    assert keys == {span_id(20), span_id(21)}
+
+
+def test_an_export_outlives_a_deletion_between_its_reads(service, monkeypatch):
+    messages = history(8)
+    for n in (6, 7):
+        service.add_records(records(call(n, messages[:n])))
+
+    def missing_bases(engine, rows, real=stored._missing_bases):
+        with ThreadPoolExecutor(1) as other:
+            other.submit(service.delete, Deletion(task_ids=(trace_id(1),))).result()
+        return real(engine, rows)
+
+    monkeypatch.setattr("steptrace_store.exporting._RECORDS_AT_ONCE", 1)
+    monkeypatch.setattr(stored, "_missing_bases", missing_bases)
+    (exported,) = service.export(Selection())
+    assert exported.body == records(call(7, messages[:7]))[0].body
