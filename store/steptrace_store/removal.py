@@ -137,7 +137,7 @@ def removal(engine: Engine, ids: Collection[str]) -> Removal:
     if shared:
         # A span that names the task may be in none of its steps, and its arrival goes too.
         declares = records.c.link.is_not(None) & one_of(records.c.link, ids)
-        in_steps = one_of(records.c.key, _keys(engine, ids))
+        in_steps = one_of(records.c.key, _keys(engine, ids, shared))
         own_spans = records.c.kind.in_(_TRACE_KINDS) & (in_steps | declares)
         changes += [
             *stored.removal(engine, in_batches & one_of(records.c.stream, shared), own_spans),
@@ -176,9 +176,13 @@ def _batch_at(moment: datetime) -> int:
     return int(moment.timestamp() * 1e9)
 
 
-def _keys(engine: Engine, ids: Collection[str]) -> set[str]:
-    statement = sa.select(steps.c.sources).where(one_of(steps.c.task_id, ids))
-    return {key for row in engine.query(statement, patient=True) for key in row["sources"] or ()}
+def _keys(engine: Engine, ids: Collection[str], shared: Collection[str]) -> set[str]:
+    """The records that these tasks' steps were made from, unless one is another task's step."""
+    statement = sa.select(steps.c.task_id, steps.c.step_id, steps.c.sources)
+    rows = engine.query(statement.where(one_of(steps.c.trace_id, shared)), patient=True)
+    own = {key for row in rows if row["task_id"] in ids for key in row["sources"] or ()}
+    own_steps = {row["step_id"] for row in rows if row["task_id"] in ids}
+    return own - ({row["step_id"] for row in rows} - own_steps)
 
 
 def _pending_again(arrived: list[sources.Arrival]) -> Change:

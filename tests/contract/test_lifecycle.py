@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from steptrace.times import now_iso
@@ -111,3 +113,15 @@ def test_payloads_that_arrive_after_an_expiry_expire_too(start, db):
     assert ("belated" in left, service.stats(Selection())) == (False, before)
     service.lifecycle.apply_retention()
     assert all_text(service, db) == left
+
+
+def test_a_deletion_leaves_the_span_of_another_task_that_it_drew_on(service):
+    answer = {"type": "ai", "content": "ok", "response_metadata": {"id": "r-1"}}
+    output = json.dumps({"outputs": {"messages": [answer]}})
+    node = {"traceloop.span.kind": "task", "traceloop.entity.output": output, "task.id": "outer"}
+    call = CHAT | {"gen_ai.response.id": "r-1", "task.id": "inner"}
+    service.add_records(records(span(1, 1, node), span(1, 2, call, parent=1)))
+    assert span_id(1) in service.get_task("inner")["steps"][0]["sources"]
+    outer = service.get_task("outer")
+    service.delete(Deletion(("inner",)))
+    assert service.get_task("outer") == outer

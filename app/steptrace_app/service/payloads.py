@@ -1,6 +1,7 @@
 """Whole steps, made again from the source records."""
 
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from typing import Any, cast
 
 from steptrace.event import Step
@@ -50,7 +51,9 @@ class Payloads:
         return [_overlay(whole.get(identity_in_trace(step), step), step) for step in outline]
 
     def _assemble(self, keys: Collection[str] | None) -> list[Task]:
-        records = sources.read_records(self._engine, self._arrived, keys)
+        # What some records repeat is read afterwards, and may be deleted meanwhile.
+        with nullcontext() if keys is None else self._engine.snapshot():
+            records = sources.read_records(self._engine, self._arrived, keys)
         return assemble_safely(records, self._settings)[0]
 
 

@@ -173,7 +173,7 @@ class Pipeline:
             self._maybe_pending.set()
             raise
         self._backlog -= landed.records
-        if landed.batches < len(pending):
+        if {(b.batch, b.mark) for b in pending} - {(b.batch, b.mark) for b in landed.batches}:
             self._maybe_pending.set()
         return landed.repeated_s
 

@@ -18,7 +18,7 @@ _ROUND_BYTES = 32 * 2**20
 
 
 class Landed(NamedTuple):
-    batches: int
+    batches: list[sources.Batch]
     records: int
     repeated_s: float
     """The time spent on records that were assembled before."""
@@ -75,7 +75,7 @@ class Rounds:
         self._engine.write([*done.rows().changes(self._engine, done.turn), mark])
         records = sum(batch.records for batch in done.batches)
         repeated = max(1 - records / max(done.records_read, 1), 0)
-        return Landed(len(done.batches), records, (time.monotonic() - done.started) * repeated)
+        return Landed(done.batches, records, (time.monotonic() - done.started) * repeated)
 
 
 def _first_round(waiting: list[sources.Batch]) -> tuple[list[sources.Batch], bool]:
