@@ -11,7 +11,7 @@ from tests.support import ROOT
 def test_the_reference_pages_and_the_public_surface_are_as_recorded():
     for path, text in reference.files().items():
         kept = path.read_text(encoding="utf-8")
-        changes = "\n".join(difflib.unified_diff(kept.splitlines(), text.splitlines(), n=0))
+        changes = "".join(difflib.unified_diff(kept.splitlines(True), text.splitlines(True), n=0))
         if changes:
             pytest.fail(f"{path.name} differs. If that is meant, run `make reference`.\n{changes}")
 
