@@ -42,7 +42,7 @@ def one_of(column: sa.ColumnElement[Any], values: Collection[Any]) -> sa.ColumnE
 
 
 def count_if(condition: sa.ColumnElement[bool]) -> sa.ColumnElement[int]:
-    return sa.func.count(sa.case((condition, 1)))
+    return sa.func.count(sa.case((condition, sa.literal_column("1"))))
 
 
 def total(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:

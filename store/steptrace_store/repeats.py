@@ -7,9 +7,10 @@ those bytes of the whole body of the record at that batch and place. That base m
 chain that begins in the batch ``first``.
 """
 
+import re
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from steptrace_analysis.jsontext import dumps, loads
 from steptrace_analysis.records import Record
@@ -25,7 +26,8 @@ _MARGIN_BYTES = 128
 _NEAR_BYTES = 4096
 _FAR_SEARCHES = 64
 """Of a whole base: this many at once, and as many again spread over the body."""
-_BREAKS = (b'"', b"\\n")
+_PIECE_BYTES = 512
+_BREAK = re.compile(rb'"|\\n')
 _BASES_KEPT, _BASES_TRIED = 8, 4
 """Several agents may take turns in one trace, each with its own history."""
 _MEMORY_BYTES = 64 * 2**20
@@ -161,20 +163,22 @@ def _shared_runs(body: bytes, base: bytes) -> Iterator[_Shared]:
 
 def _alike(one: bytes, at: int, other: bytes, other_at: int, limit: int) -> int:
     """How many bytes from these places are equal. A ``limit`` below 0 counts backwards."""
-    count, size = 0, 256
-    while size := min(size, abs(limit) - count):
+    for count in range(0, abs(limit), _PIECE_BYTES):
+        size = min(_PIECE_BYTES, abs(limit) - count)
         offset = count if limit > 0 else -count - size
-        if other.startswith(one[at + offset : at + offset + size], other_at + offset):
-            count, size = count + size, size * 4
-        else:
-            limit = (count + size - 1) * (1 if limit > 0 else -1)
-            size = max(size // 2, 1)
-    return count
+        piece = one[at + offset : at + offset + size]
+        if not other.startswith(piece, start := other_at + offset):
+            # Read as numbers, the highest bit that differs is in the nearest byte that does.
+            order: Literal["big", "little"] = "big" if limit > 0 else "little"
+            bits = int.from_bytes(piece, order) ^ int.from_bytes(other[start : start + size], order)
+            return count + size - (bits.bit_length() + 7) // 8
+    return abs(limit)
 
 
 def _between_breaks(body: bytes, start: int, end: int) -> Run:
     """Narrow a run to quotes and line breaks, so that no cut falls inside a line of prose."""
-    found = [at for mark in _BREAKS if start < end and (at := body.find(mark, start, end)) >= 0]
-    if not found:
+    first = _BREAK.search(body, start, end) if start < end else None
+    if not first:
         return start, start
-    return min(found), max(body.rfind(mark, start, end) for mark in _BREAKS)
+    quote = body.rfind(b'"', start, end)
+    return first.start(), max(quote, body.rfind(b"\\n", max(quote, start), end))

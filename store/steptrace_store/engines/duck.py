@@ -2,24 +2,28 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
 import sqlalchemy as sa
+from duckdb.sqltypes import TIMESTAMP
 
+from steptrace.times import to_iso
 from steptrace_analysis.errors import BadInputError, LockedError, UnavailableError
 from steptrace_analysis.operations import ServerSettings
-from steptrace_store.arrow import from_arrow
 from steptrace_store.engine import Append, Change, Create, Drop, Put, Remove
 from steptrace_store.engines.duck_sql import create_table, to_sql
 from steptrace_store.engines.duck_upkeep import Upkeep, has_payloads
 from steptrace_store.tables import DERIVED_TABLES, SOURCE_TABLES
 
 log = logging.getLogger("steptrace.store")
+
+T = TypeVar("T")
+_Run = Callable[[duckdb.DuckDBPyConnection, str, list[Any]], T]
 
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -62,26 +66,26 @@ class DuckDB:
 
     def query(self, statement: sa.SelectBase, *, patient: bool = False) -> list[dict[str, Any]]:
         limit_ms = 0 if patient else max(round(self._limits.query_timeout_s * 1000), 1)
-        return from_arrow(self._fetch(statement, limit_ms))
+        return self._fetch(statement, limit_ms, _as_rows)
 
     def fetch(self, statement: sa.SelectBase) -> pa.Table:
-        return self._fetch(statement, 0)
+        return self._fetch(statement, 0, _as_table)
 
-    def _fetch(self, statement: sa.SelectBase, limit_ms: int) -> pa.Table:
+    def _fetch(self, statement: sa.SelectBase, limit_ms: int, run: _Run[T]) -> T:
         sql, parameters = to_sql(statement)
         for _ in range(0 if self._reader.in_snapshot else 2):
             root = self._root
             try:
-                return self._read(sql, parameters, limit_ms)
+                return self._read(sql, parameters, limit_ms, run)
             except UnavailableError:  # A writer's failure can close the database under a reader.
                 if not self._is_broken and root is self._root:
                     raise
-        return self._read(sql, parameters, limit_ms)
+        return self._read(sql, parameters, limit_ms, run)
 
-    def _read(self, sql: str, parameters: list[Any], limit_ms: int) -> pa.Table:
+    def _read(self, sql: str, parameters: list[Any], limit_ms: int, run: _Run[T]) -> T:
         with self._failures("read"):
             self._limit_time(limit_ms)
-            return self._cursor().sql(sql, params=parameters).to_arrow_table()
+            return run(self._cursor(), sql, parameters)
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -196,6 +200,23 @@ class DuckDB:
             if isinstance(error, duckdb.OutOfMemoryException):
                 cause += "; raise server.database_memory_mb"
             raise UnavailableError(f"could not {action} {self.name}: {cause}") from error
+
+
+def _as_rows(
+    cursor: duckdb.DuckDBPyConnection, sql: str, parameters: list[Any]
+) -> list[dict[str, Any]]:
+    """Not by way of Arrow, for which DuckDB plans the query twice."""
+    columns = cursor.execute(sql, parameters).description
+    names = [name for name, *_ in columns]
+    rows = [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+    for name in (name for name, kind, *_ in columns if kind == TIMESTAMP):
+        for row in rows:
+            row[name] = row[name] and to_iso(row[name])
+    return rows
+
+
+def _as_table(cursor: duckdb.DuckDBPyConnection, sql: str, parameters: list[Any]) -> pa.Table:
+    return cursor.sql(sql, params=parameters).to_arrow_table()
 
 
 def _rewrites_payloads(changes: Sequence[Change]) -> bool:
