@@ -129,6 +129,20 @@ class ToolFigures(TypedDict):
     """By when the task started, oldest first. A period without calls is left out."""
 
 
+class Overview(TypedDict):
+    stats: Stats
+    """Grouped by outcome."""
+    bucket: Period
+    """The length of ``periods``, chosen to make a readable trend."""
+    periods: list[Group]
+    step_counts: list[Group]
+    breakdown: list[Group]
+    tools: list[ToolFigures]
+    """The busiest first."""
+    failures: list[TaskSummary]
+    """The latest few."""
+
+
 class Similar(TypedDict):
     failures: list[TaskSummary]
     """Other tasks that failed in the same way, newest first."""
@@ -215,8 +229,8 @@ class Service(Protocol):
 
     def stats(self, selection: Selection, *, group_by: GroupBy | None = None) -> Stats: ...
 
-    def tool_stats(self, selection: Selection, *, bucket: Period = "day") -> list[ToolFigures]:
-        """The tools that the selected tasks called, the busiest first."""
+    def overview(self, selection: Selection, *, by: GroupBy = "goal") -> Overview:
+        """One read for a whole page. ``by`` makes its ``breakdown``."""
 
     def review(self, selection: Selection, contrast: Contrast) -> Review:
         """A period, by default the last seven days, against the one before; see ``Contrast``."""

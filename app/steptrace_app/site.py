@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import anyio
 from starlette.applications import Starlette
-from starlette.middleware.gzip import GZipMiddleware
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -29,7 +28,6 @@ def create_site(
             with serving():
                 yield
 
-    api = GZipMiddleware(api, minimum_size=1000, compresslevel=5)
     routes = [Route(path, api) for path in ("/v1/{rest:path}", "/healthz", "/metrics")]
 
     async def rest(scope: Scope, receive: Receive, send: Send) -> None:

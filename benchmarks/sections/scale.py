@@ -94,24 +94,15 @@ def _wide_reads(server: OnDuckDB, name: str, in_flight: int) -> Figures:
 
 
 def _overview_ms(server: OnDuckDB, in_flight: int) -> float:
-    """The page's queries for all time, in turn, up to its note on what changed."""
-    service, everything = server.service, Selection()
-
-    def ask() -> list[int]:
-        counts = []
-        for field in ("outcome", "day", "step_count", "goal"):
-            groups = service.stats(everything, group_by=field)["groups"]
-            counts.append(sum(group["tasks"] for group in groups))
-        service.alerts()
-        expect("any tools", bool(service.tool_stats(everything)), True)
-        expect("failures", len(service.find_tasks(Selection("success:false"), limit=5)["tasks"]), 5)
-        return counts
-
+    """The page's reads for all time, up to its note on what changed."""
     _change(server, in_flight)
     before = server.sent().spans // 10
-    ms, counts = timed(ask)
-    for count in counts:
-        _expect_between(before, count, server.sent().spans // 10 + in_flight)
+    ms, (page, _) = timed(lambda: (server.service.overview(Selection()), server.service.alerts()))
+    tasks = page["stats"]["tasks"]
+    _expect_between(before, tasks, server.sent().spans // 10 + in_flight)
+    for groups in (page["periods"], page["step_counts"], page["breakdown"]):
+        expect("the tasks of a chart", sum(group["tasks"] for group in groups), tasks)
+    expect("the tools and failures", (len(page["tools"]), len(page["failures"])), (4, 5))
     return ms
 
 

@@ -2,21 +2,16 @@
 
 from collections.abc import Sequence
 
-from steptrace_analysis import periods
 from steptrace_analysis.cost.shapes import SpendPoint
 from steptrace_analysis.formats import count, number, percent
 from steptrace_analysis.review.metrics import metric
 from steptrace_analysis.review.shapes import Changes, Point, Side
-from steptrace_analysis.service import Figures, Group, Period
+from steptrace_analysis.service import Group
 from steptrace_analysis.sheets import spend
 from steptrace_analysis.tones import Tone
 from steptrace_dashboard.charts import DOLLARS, bars, chart, counting, line
 
 _AXES: dict[str, object] = {"mean_steps": counting("steps"), "cost_per_task": DOLLARS}
-
-
-def bucket_for(stats: Figures) -> Period:
-    return periods.bucket_for(stats["first_started_at"], stats["last_started_at"])
 
 
 def _times(groups: Sequence[Group | SpendPoint | Point]) -> list[str]:

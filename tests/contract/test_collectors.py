@@ -220,7 +220,7 @@ def test_a_task_that_moves_out_of_a_period_leaves_it_without_a_merge(start, db, 
         service._engine._connections.run(f"OPTIMIZE TABLE {location.database}.assembled FINAL")
     assert service.stats(Selection(since="2026-11-01"))["tasks"] == 0
     assert service.stats(Selection("steps:1"))["tasks"] == 0
-    (tool,) = service.tool_stats(Selection(since="2026-10-01"))
+    (tool,) = service.overview(Selection(since="2026-10-01"))["tools"]
     assert tool["calls"] == 2
 
 

@@ -30,6 +30,25 @@ def test_the_rate_leaves_out_unknown_success_and_replays(service):
     assert {group["key"] for group in stats["groups"]} == outcomes
 
 
+def test_the_overview_holds_the_figures_and_failures_of_its_selection(service):
+    service.add_steps(
+        [
+            {"task_id": f"t{n}", "ts": f"2026-10-{n + 1:02}T09:00:00Z", "tool_name": "pay"}
+            | {"version": f"v{n % 2}", "terminal": "failed" if n % 5 else "completed"}
+            for n in range(20)
+        ]
+    )
+    chosen = Selection("pay", until="2026-10-18")
+    page = service.overview(chosen, by="version")
+    assert page["stats"] == service.stats(chosen, group_by="outcome")
+    for part, key in (("periods", "day"), ("step_counts", "step_count"), ("breakdown", "version")):
+        assert page[part] == service.stats(chosen, group_by=key)["groups"]
+    assert [task["task_id"] for task in page["failures"]] == ["t16", "t14", "t13", "t12", "t11"]
+    assert [(tool["tool_name"], tool["calls"]) for tool in page["tools"]] == [("pay", 17)]
+    assert service.overview(Selection("t5"))["failures"] == []
+    assert service.overview(Selection("nowhere"))["periods"] == []
+
+
 def test_periods_follow_the_configured_zone_through_a_clock_change(start):
     service = start(timezone="America/Los_Angeles")
     # Sunday 01:30 twice, Sunday 23:59, and Monday 00:00.
@@ -44,11 +63,8 @@ def test_periods_follow_the_configured_zone_through_a_clock_change(start):
     assert groups("month") == {"2026-11-01": 4}
     assert groups("day", until="2026-11-02") == {"2026-11-01": 3}
     assert list(groups("hour"))[:2] == ["2026-11-01T01:00-07:00", "2026-11-01T01:00-08:00"]
-    (tool,) = service.tool_stats(Selection())
-    assert [(day["key"], day["calls"]) for day in tool["trend"]] == [
-        ("2026-11-01", 3),
-        ("2026-11-02", 1),
-    ]
+    (tool,) = service.overview(Selection())["tools"]
+    assert {hour["key"]: hour["calls"] for hour in tool["trend"]} == groups("hour")
 
 
 def test_similar_tasks_failed_the_same_way_or_took_the_same_path(service):

@@ -23,7 +23,7 @@ QUESTIONS = [
     f"review?{WHOLE}",
     f"cost?{WHOLE}&price_as=gpt-4.1",
     "spend",
-    "internal/tools",
+    "internal/overview",
     "internal/sample",
 ]
 

@@ -5,10 +5,11 @@ from importlib import metadata
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.middleware.gzip import GZipMiddleware
 
 from steptrace_analysis.errors import SteptraceError
 from steptrace_app.api.blank_parameters import WithoutBlankParameters
-from steptrace_app.api.bodies import Json, headers_of, status_of
+from steptrace_app.api.bodies import Json, error_answer
 from steptrace_app.api.health import health_routes
 from steptrace_app.api.ingest import ingest_routes
 from steptrace_app.api.internal import internal_routes
@@ -16,6 +17,7 @@ from steptrace_app.api.otlp_http import otlp_routes
 from steptrace_app.api.reading import reading_routes
 from steptrace_app.api.receiving import Receiver
 from steptrace_app.api.reports import report_routes
+from steptrace_app.api.short_cut import ShortCut
 from steptrace_app.api.upkeep import upkeep_routes
 from steptrace_app.service.local import LocalService
 
@@ -29,11 +31,13 @@ def create_api(service: LocalService, instance: str) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    api.add_middleware(WithoutBlankParameters)
     receiver = Receiver(service)
+    for_senders = (ingest_routes(service, receiver), otlp_routes(service, receiver))
+    api.add_middleware(WithoutBlankParameters)
+    api.add_middleware(GZipMiddleware, minimum_size=1000, compresslevel=5)
+    api.add_middleware(ShortCut, for_senders)
     for router in (
-        ingest_routes(service, receiver),
-        otlp_routes(service, receiver),
+        *for_senders,
         reading_routes(service),
         internal_routes(service),
         upkeep_routes(service),
@@ -44,7 +48,7 @@ def create_api(service: LocalService, instance: str) -> FastAPI:
 
     @api.exception_handler(SteptraceError)
     async def expected(request: Request, error: SteptraceError) -> Response:
-        return Json({"error": str(error)}, status_of(error), headers_of(error))
+        return error_answer(error)
 
     @api.exception_handler(RequestValidationError)
     async def bad_parameter(request: Request, error: RequestValidationError) -> Response:

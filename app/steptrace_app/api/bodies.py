@@ -50,6 +50,10 @@ def headers_of(error: SteptraceError) -> dict[str, str]:
     return {"Retry-After": "1"} if isinstance(error, UnavailableError) else {}
 
 
+def error_answer(error: SteptraceError) -> Response:
+    return Json({"error": str(error)}, status_of(error), headers_of(error))
+
+
 async def read_body(request: Request, claim: Claim) -> bytes:
     """The body as it was sent, whether chunked or not."""
     length = request.headers.get("content-length", "")

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from steptrace_analysis.service import Period, Service
+from steptrace_analysis.service import GroupBy, Service
 from steptrace_app.api.bodies import Json
 from steptrace_app.api.reading import Selected, TaskId, json_lines
 from steptrace_app.api.reports import Contrasted, Limit
@@ -27,9 +27,9 @@ def internal_routes(service: Service) -> APIRouter:
     def iter_tasks(selection: Selected) -> Response:
         return json_lines(service.iter_tasks(selection))
 
-    @router.get("/tools")
-    def tool_stats(selection: Selected, bucket: Period = "day") -> Response:
-        return Json({"tools": service.tool_stats(selection, bucket=bucket)})
+    @router.get("/overview")
+    def overview(selection: Selected, by: GroupBy = "goal") -> Response:
+        return Json(service.overview(selection, by=by))
 
     @router.get("/changes")
     def changes(selection: Selected, contrast: Contrasted) -> Response:

@@ -1,6 +1,7 @@
 """What every ingest route does around its own decoding."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from steptrace_app.api.bodies import read_body, unpack
 from steptrace_app.service.local import LocalService
 
 _SMALL_BYTES = 32 * 2**10
+_CROWD, _GATHER_S = 10, 0.025
 
 
 class _Small(NamedTuple):
@@ -67,6 +69,13 @@ class Receiver:
                     small.answer.set_exception(answer)
                 else:
                     small.answer.set_result(answer)
+            await self._gather(len(group))
+
+    async def _gather(self, answered: int) -> None:
+        """A commit takes as long as twenty requests, so it waits a moment for a crowd to return."""
+        crowd, deadline = len(self._waiting) + answered, time.monotonic() + _GATHER_S
+        while crowd >= _CROWD and len(self._waiting) < crowd and time.monotonic() < deadline:
+            await asyncio.sleep(0.001)
 
     def _store(self, group: list[_Small]) -> list[tuple[_Small, Receipt | Exception]]:
         """One sender's request never fails another's."""

@@ -22,7 +22,7 @@ from steptrace_analysis.service import (
     Deleted,
     Deletion,
     GroupBy,
-    Period,
+    Overview,
     Receipt,
     Selection,
     Similar,
@@ -30,7 +30,6 @@ from steptrace_analysis.service import (
     Stats,
     Status,
     TaskPage,
-    ToolFigures,
 )
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.summary import task_input, task_output
@@ -39,6 +38,7 @@ from steptrace_app.alerts.watcher import Watcher
 from steptrace_app.service import costing, reviewing
 from steptrace_app.service.files import new_private_file
 from steptrace_app.service.lifecycle import Lifecycle
+from steptrace_app.service.overview import overview
 from steptrace_app.service.payloads import Payloads
 from steptrace_app.service.sides import Sides, sides_of
 from steptrace_collector.admission import Admission
@@ -151,8 +151,8 @@ class LocalService:
     def stats(self, selection: Selection, *, group_by: GroupBy | None = None) -> Stats:
         return figures.task_stats(self._engine, self._search(selection), group_by)
 
-    def tool_stats(self, selection: Selection, *, bucket: Period = "day") -> list[ToolFigures]:
-        return figures.tool_stats(self._engine, self._search(selection), bucket)
+    def overview(self, selection: Selection, *, by: GroupBy = "goal") -> Overview:
+        return overview(self._engine, self._search(selection), by)
 
     def review(self, selection: Selection, contrast: Contrast) -> Review:
         return reviewing.review(self._sides(selection, contrast))

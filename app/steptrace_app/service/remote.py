@@ -28,7 +28,7 @@ from steptrace_analysis.service import (
     Deleted,
     Deletion,
     GroupBy,
-    Period,
+    Overview,
     Receipt,
     Selection,
     Similar,
@@ -36,7 +36,6 @@ from steptrace_analysis.service import (
     Stats,
     Status,
     TaskPage,
-    ToolFigures,
 )
 from steptrace_analysis.task import Task, TaskSummary
 from steptrace_app.access.loopback import is_loopback
@@ -122,8 +121,8 @@ class RemoteService:
     def stats(self, selection: Selection, *, group_by: GroupBy | None = None) -> Stats:
         return cast("Stats", self._get("/v1/stats", **asdict(selection), group_by=group_by))
 
-    def tool_stats(self, selection: Selection, *, bucket: Period = "day") -> list[ToolFigures]:
-        return list(self._get("/v1/internal/tools", **asdict(selection), bucket=bucket)["tools"])
+    def overview(self, selection: Selection, *, by: GroupBy = "goal") -> Overview:
+        return cast("Overview", self._get("/v1/internal/overview", **asdict(selection), by=by))
 
     def review(self, selection: Selection, contrast: Contrast) -> Review:
         return cast("Review", self._get("/v1/review", **asdict(selection), **asdict(contrast)))

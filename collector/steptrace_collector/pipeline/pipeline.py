@@ -24,7 +24,7 @@ _BACKLOG_WHILE_READ, _READ_LASTS_S = 500, 0.5
 """A page makes many reads. After its first, senders give way for a moment, but are not refused."""
 _SENDER_PATIENCE_S = 4.0
 """Well inside an exporter's ten seconds, so that it has time left to try again."""
-_GATHER_S = 0.25
+_GATHER_S = 0.5
 _RETRY_S = 2.0
 _IDLE_S = 30.0
 

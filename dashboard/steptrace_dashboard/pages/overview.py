@@ -6,7 +6,8 @@ from functools import partial
 import streamlit as st
 
 from steptrace_analysis.review.shapes import Contrast
-from steptrace_analysis.service import Group, GroupBy, Stats
+from steptrace_analysis.service import Group, GroupBy, Overview
+from steptrace_analysis.task import TaskSummary
 from steptrace_dashboard import trends
 from steptrace_dashboard.figures import breakdown_table, headline, outcome_table
 from steptrace_dashboard.filters import Filters, period_picker, search_box
@@ -45,7 +46,9 @@ def render(host: Host) -> None:
     box = search_box("/", placeholder, q=filters.q, keep=filters.params | keep)
     period = period_picker(filters, "/", host.settings.timezone, **keep)
     show("filters", el("div.row.filters", period, box))
-    stats = host.service.stats(filters.selection, group_by="outcome")
+    field = by if by in _BREAKDOWNS else "goal"
+    overview = host.service.overview(filters.selection, by=_BREAKDOWNS[field])
+    stats = overview["stats"]
     hints = [notice(hint, tone="warn") for hint in stats["hints"]]
     alerts, timezone = host.service.alerts(), host.settings.timezone
     notices, past = [hints, firing_alerts(alerts, timezone)], past_alerts(alerts, timezone)
@@ -54,17 +57,17 @@ def render(host: Host) -> None:
         return
     show("headline", notices, headline(stats, filters))
     news = st.container()
-    _charts(host, filters, stats)
+    _charts(overview)
     outcomes = [heading("Outcomes"), outcome_table(stats.get("groups", []), filters)]
     show(
         "tables",
         el(
             "div.pair.uneven",
             el("div.stack", outcomes),
-            el("div.stack", _breakdown(host, filters, by)),
+            el("div.stack", _breakdown(overview["breakdown"], filters, field)),
         ),
-        _tools(host, filters, stats),
-        _latest_failures(host, filters),
+        _tools(overview, filters),
+        _latest_failures(overview["failures"], filters, timezone),
     )
     # The slowest query comes last, so that nothing below its place waits for it.
     move = main_move(host.service.changes(filters.selection, Contrast()), filters.link("/review"))
@@ -79,13 +82,8 @@ def _wait_for_a_task(host: Host) -> None:
         st.rerun()
 
 
-def _groups(host: Host, filters: Filters, group_by: GroupBy) -> list[Group]:
-    return host.service.stats(filters.selection, group_by=group_by).get("groups", [])
-
-
-def _charts(host: Host, filters: Filters, stats: Stats) -> None:
-    bucket = trends.bucket_for(stats)
-    periods = _groups(host, filters, bucket)
+def _charts(overview: Overview) -> None:
+    stats, bucket, periods = overview["stats"], overview["bucket"], overview["periods"]
     # One period makes no trend, and a figure that is unknown throughout makes no chart.
     wanted = {
         trends.success_trend: stats["rated"],
@@ -100,7 +98,7 @@ def _charts(host: Host, filters: Filters, stats: Stats) -> None:
         for draw, known in wanted.items()
         if known and len(periods) > 1
     ]
-    charts.append(partial(trends.step_distribution, _groups(host, filters, "step_count")))
+    charts.append(partial(trends.step_distribution, overview["step_counts"]))
     for start in range(0, len(charts), 3):
         row = charts[start : start + 3]
         for column, draw_chart in zip(st.columns(len(row)), row, strict=True):
@@ -108,9 +106,7 @@ def _charts(host: Host, filters: Filters, stats: Stats) -> None:
                 draw_chart()
 
 
-def _breakdown(host: Host, filters: Filters, by: str | None) -> Child:
-    field = by if by in _BREAKDOWNS else "goal"
-    groups = sorted(_groups(host, filters, _BREAKDOWNS[field]), key=lambda group: -group["tasks"])
+def _breakdown(groups: list[Group], filters: Filters, field: str) -> Child:
     choices = chips(_BREAKDOWNS, field, lambda name: filters.link("/", by=name))
     cut = f"the largest {_MOST_GROUPS} of {len(groups):,}" if len(groups) > _MOST_GROUPS else None
     return [
@@ -123,25 +119,23 @@ def _breakdown(host: Host, filters: Filters, by: str | None) -> Child:
     ]
 
 
-def _tools(host: Host, filters: Filters, stats: Stats) -> Child:
-    bucket = trends.bucket_for(stats)
-    tools = host.service.tool_stats(filters.selection, bucket=bucket)
+def _tools(overview: Overview, filters: Filters) -> Child:
+    tools, bucket = overview["tools"], overview["bucket"]
     if not tools:
         return None
     cut = f"the busiest {_MOST_TOOLS} of {len(tools):,}" if len(tools) > _MOST_TOOLS else None
     return [heading("Tools", cut), tool_table(tools[:_MOST_TOOLS], filters, bucket)]
 
 
-def _latest_failures(host: Host, filters: Filters) -> Child:
+def _latest_failures(tasks: list[TaskSummary], filters: Filters, timezone: str) -> Child:
     failing = filters.narrowed("success:false")
-    tasks = host.service.find_tasks(failing.selection, limit=5)["tasks"]
     if not tasks:
         return None
     return [
         heading("Latest failures", el("a", "See all", href=failing.link("/tasks"))),
         task_table(
             tasks,
-            host.settings.timezone,
+            timezone,
             href=lambda task_id: task_link(task_id, None, **failing.params),
         ),
     ]

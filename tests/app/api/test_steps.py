@@ -46,7 +46,8 @@ def test_half_an_emoji_and_nan_spoil_nothing(server):
     assert server.http.post("/v1/steps", content=body).json()["accepted"] == 2
     results = [step["tool_result"] for step in strict(server.http.get("/v1/tasks/odd"))["steps"]]
     assert results == ["cut \ufffd", ["NaN", "Infinity"]]
-    assert strict(server.http.get("/v1/internal/tools?q=odd"))["tools"][0]["mean_latency_ms"] == 4
+    (tool,) = strict(server.http.get("/v1/internal/overview?q=odd"))["tools"]
+    assert tool["mean_latency_ms"] == 4
 
 
 def test_a_large_result_is_whole_and_a_huge_one_is_marked_as_cut(server):
