@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import typer.main
 from typing_extensions import is_typeddict
 
@@ -80,8 +81,8 @@ def signature(function: Any) -> str:
 
 
 def keys(name: str, shape: Any) -> Iterator[str]:
-    for key, hint in typing.get_type_hints(shape).items():
-        yield f"{name}.{key} {'|'.join(choices_in(hint))}".strip()
+    _, schemas = msgspec.json.schema_components([shape])
+    return shapes({name: schemas[shape.__name__]})
 
 
 def choices_in(annotation: object) -> list[str]:
@@ -156,8 +157,9 @@ def formats() -> Iterator[str]:
     )
     yield from (f"policy.{key}" for key in rules._TASK_RULES)
     yield from (f"policy.tool_policy.TOOL.{key}" for key in rules._TOOL_RULES)
-    for shape in (report.Report, report.CaseResult, report.Trial, report.Failure):
-        yield from keys(f"eval {shape.__name__}", shape)
+    yield from (
+        f"eval {line}" for line in shapes(msgspec.json.schema_components([report.Report])[1])
+    )
 
 
 def mcp_tools() -> Iterator[str]:

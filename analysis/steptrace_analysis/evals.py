@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from typing_extensions import TypedDict
+
 from steptrace_analysis.task import TaskSummary
 
 ORIGIN = "eval"
@@ -54,10 +56,18 @@ def arrange(newest_first: Iterable[TaskSummary]) -> dict[str, dict[str, Cell]]:
     return versions
 
 
-def pass_chance(cases: Mapping[tuple[int, int], int], k: int) -> float:
+class PassRate(TypedDict):
+    k: int
+    value: float
+    cases: int
+    """Those with at least ``k`` rated trials."""
+
+
+def pass_rate(cases: Mapping[tuple[int, int], int], k: int) -> PassRate:
     """pass^k by tau-bench's unbiased estimate, from the number of cases by (trials, successes)."""
+    able = {key: count for key, count in cases.items() if key[0] >= k}
     passed = math.fsum(
         count * math.comb(successes, k) / math.comb(trials, k)
-        for (trials, successes), count in cases.items()
+        for (trials, successes), count in able.items()
     )
-    return passed / sum(cases.values())
+    return PassRate(k=k, value=passed / sum(able.values()), cases=sum(able.values()))

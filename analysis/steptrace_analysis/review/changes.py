@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from steptrace_analysis.evals import pass_chance
+from steptrace_analysis.evals import PassRate, pass_rate
 from steptrace_analysis.review.cube import Pair
-from steptrace_analysis.review.shapes import Course, PassRate
+from steptrace_analysis.review.shapes import Course
 from steptrace_analysis.review.tally import Tally, critical_z, difference, holm
 
 _LEVEL = 0.01
@@ -46,8 +46,4 @@ def course(before: int, after: int, totals: tuple[int, int], comparisons: int) -
 def pass_rates(cases: Mapping[tuple[int, int], int]) -> list[PassRate]:
     """pass^k for each k, over the cases that have k trials."""
     most = max((trials for trials, _ in cases), default=0)
-    rates = []
-    for k in range(1, min(most, _LARGEST_K) + 1) if most > 1 else ():
-        able = {key: count for key, count in cases.items() if key[0] >= k}
-        rates.append(PassRate(k=k, value=pass_chance(able, k), cases=sum(able.values())))
-    return rates
+    return [pass_rate(cases, k) for k in range(1, min(most, _LARGEST_K) + 1)] if most > 1 else []

@@ -6,6 +6,8 @@ from urllib.parse import urlencode
 
 from typing_extensions import TypedDict
 
+from steptrace_analysis.evals import PassRate
+
 Compared = Literal["version", "model", "agent", "policy_version", "goal", "project"]
 CauseKind = Literal["segment", "mix", "release", "symptom"]
 Course = Literal["new", "growing", "steady", "shrinking", "gone"]
@@ -80,13 +82,6 @@ class Change(TypedDict):
     summary: str
     causes: list[Cause]
     search: TaskSearch
-
-
-class PassRate(TypedDict):
-    k: int
-    value: float
-    cases: int
-    """Those with at least ``k`` rated trials."""
 
 
 class Point(TypedDict):

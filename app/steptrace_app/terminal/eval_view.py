@@ -34,7 +34,7 @@ def print_summary(report: Report) -> None:
     }
     if len(chances := report["pass_k"]) > 1:
         shown = sorted({*range(1, min(len(chances), 5)), len(chances)})
-        figures["pass^k"] = "  ".join(f"k={k}: {chances[k - 1]:.3f}" for k in shown)
+        figures["pass^k"] = "  ".join(f"k={k}: {chances[k - 1]['value']:.3f}" for k in shown)
     for label, value in figures.items() if report["success_rate"] is not None else ():
         say(f"{label:<18} {value}")
     if comparison := report["baseline"]:

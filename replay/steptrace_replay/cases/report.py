@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from steptrace_analysis.calls import known_cost
 from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.evals import pass_chance
+from steptrace_analysis.evals import PassRate, pass_rate
 from steptrace_analysis.jsontext import loads
 
 Status = Literal["passed", "failed", "error"]
@@ -70,7 +70,7 @@ class Report(TypedDict):
     errors: int
     success_rate: float | None
     """Over trials. Like the figures below, it leaves out those that could not run."""
-    pass_k: list[float]
+    pass_k: list[PassRate]
     """From k = 1: the chance that k trials of a case all pass, averaged over the cases."""
     mean_steps: float | None
     tool_failure_rate: float | None
@@ -112,10 +112,10 @@ def _ran(case: CaseResult) -> bool:
     return case["status"] != "error"
 
 
-def pass_k(counts: Sequence[tuple[int, int]]) -> list[float]:
+def pass_k(counts: Sequence[tuple[int, int]]) -> list[PassRate]:
     """From each case's passes and trials, up to the k that every case has."""
     return [
-        pass_chance(Counter((trials, passes) for passes, trials in counts), k)
+        pass_rate(Counter((trials, passes) for passes, trials in counts), k)
         for k in range(1, min((n for _, n in counts), default=0) + 1)
     ]
 

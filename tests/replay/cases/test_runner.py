@@ -121,7 +121,10 @@ def test_trials_are_counted(run_case, tmp_path):
 
 
 def test_pass_k_is_the_chance_that_k_trials_all_pass():
-    assert pass_k([(2, 4), (3, 3)]) == pytest.approx([3 / 4, 7 / 12, 1 / 2])
+    assert pass_k([(2, 4), (3, 3)]) == [
+        {"k": k, "value": pytest.approx(value), "cases": 2}
+        for k, value in enumerate([3 / 4, 7 / 12, 1 / 2], 1)
+    ]
 
 
 def test_a_policy_is_enforced_in_the_case_that_names_it(run_case, tmp_path):
