@@ -63,6 +63,8 @@ def load_recording(path: Path | str, settings: Settings | None = None) -> Task:
 
 
 def _check_version(version: Any, path: Path | str) -> None:
+    if type(version) is not int:
+        raise ValueError(f"its version is {version!r}, and not a whole number")
     if version != _VERSION:
         raise BadInputError(
             f"{path} is a recording of version {version!r}, and this steptrace reads version "

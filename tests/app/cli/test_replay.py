@@ -63,6 +63,7 @@ def test_a_recording_of_the_first_format_still_replays():
         ('{"task_id": "T", "steps": [{"task_id": "T", "step_id": 1}]}', r"steps\[0\].step_id"),
         ('{"task_id": "T", "steps": []}', "does not hold all"),
         ('{"format": "steptrace-recording", "version": 2}', "upgrade steptrace"),
+        ('{"format": "steptrace-recording", "version": "1"}', "'1', and not a whole number"),
     ],
 )
 def test_a_file_that_is_no_recording(command, tmp_path, content, said):
