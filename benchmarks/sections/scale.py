@@ -24,7 +24,7 @@ _MILLION_STEPS = 1_111_120
 """In spans: a task has nine steps and a root."""
 _PROBE_SHARE = 0.18
 """This part of the load gives the rate into an empty store, and then into the largest."""
-_SENDING_S = 60
+_SENDING_S = 150
 _WEEK_S = 7 * 86_400
 _TASKS_IN_FLIGHT = 50
 

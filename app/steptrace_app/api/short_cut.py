@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from fastapi import APIRouter
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -24,7 +25,7 @@ class ShortCut:
         if endpoint is None:
             return await self._app(scope, receive, send)
         try:
-            response = await endpoint(Request(scope, receive))
+            response: Response = await endpoint(Request(scope, receive))
         except SteptraceError as error:
             response = error_answer(error)
         return await response(scope, receive, send)
