@@ -98,10 +98,11 @@ def _overview_ms(server: OnDuckDB, in_flight: int) -> float:
     _change(server, in_flight)
     before = server.sent().spans // 10
     ms, (page, _) = timed(lambda: (server.service.overview(Selection()), server.service.alerts()))
-    tasks = page["stats"]["tasks"]
-    _expect_between(before, tasks, server.sent().spans // 10 + in_flight)
+    tasks, after = page["stats"]["tasks"], server.sent().spans // 10 + in_flight
+    _expect_between(before, tasks, after)
+    most = after if isinstance(server, OnClickHouse) else tasks  # It has no snapshots.
     for groups in (page["periods"], page["step_counts"], page["breakdown"]):
-        expect("the tasks of a chart", sum(group["tasks"] for group in groups), tasks)
+        _expect_between(tasks, sum(group["tasks"] for group in groups), most)
     expect("the tools and failures", (len(page["tools"]), len(page["failures"])), (4, 5))
     return ms
 
