@@ -31,7 +31,7 @@ class Ask:
     hook: Hook
     name: str
     arguments: Any
-    """From the endpoint: ``messages`` in the normal form, ``tools`` and ``model``."""
+    """From the endpoint: ``messages`` in the normal form, ``tools``, ``tool_choice``, ``model``."""
     args_hash: str
     via: Via = "decorator"
     call_id: str | None = None

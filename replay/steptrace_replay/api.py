@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from steptrace import notes
 from steptrace.event import Step
 from steptrace.times import now_iso
 from steptrace_analysis.task import Task
+from steptrace_replay.departures import departures
 from steptrace_replay.plan import Job, Plan, is_live, new_job
 from steptrace_replay.process import Workers
 from steptrace_replay.readiness import check_replayable
@@ -145,6 +147,9 @@ def events_to_store(job: Job, run: Run) -> list[Step]:
         opened[-1].update(ending)
     elif not run.declared:
         opened[-1].update(_same_ending(job["steps"], run))
+    if injected := departures(job["steps"], job["plan"]):
+        opener = (opened or events)[-1]
+        opener["attributes"] = opener.get("attributes", {}) | {notes.WHAT_IF: injected}
     return [event | {"origin": "replay", "replay_of": job["task_id"]} for event in events]
 
 

@@ -7,6 +7,8 @@ from steptrace.redaction.markers import holds_marker, is_withheld
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.formats import count
 from steptrace_analysis.task import Task
+from steptrace_replay import advice
+from steptrace_replay.fidelity import unservable
 from steptrace_replay.plan import Plan, StepRef, is_live
 from steptrace_replay.recording import recorded_turns
 from steptrace_replay.result import Readiness
@@ -28,12 +30,12 @@ def check_replayable(task: Task, plan: Plan | None = None) -> Readiness:
     steps = own_steps(task["steps"])
     turns = recorded_turns(task["steps"], plan)
     fatal = [*_lacks_input(task, steps), *_unfit_plan(task["steps"], plan)]
-    lacks: list[str] = []
+    lacks = list(unservable(task["steps"], plan))
     if turns and not any("hook" in turn or not why_unanswerable(turn) for turn in turns):
         fatal.append(
             f"{count(len(turns), 'model call')} of this task recorded no answer. Turn content "
-            "capture on, put @steptrace.model on the function that calls the model, or use the "
-            "real model with --model live."
+            "capture on, put @steptrace.model on the function that calls the model, or "
+            f"{advice.LIVE_MODEL}."
         )
     marked = {step.get("tool_name") for step in task["steps"] if "hook" in step}
     unmarked = [step for step in steps if hook_of(step) == "tool" and name_of(step) not in marked]

@@ -7,7 +7,7 @@ from steptrace.event import Step
 from steptrace.policy import gate
 from steptrace_analysis.formats import count
 from steptrace_analysis.jsondiff import Change
-from steptrace_replay import matching
+from steptrace_replay import advice, matching
 from steptrace_replay.answers import AS_TEXT, Ask, Miss
 from steptrace_replay.conversation import Conversation
 from steptrace_replay.plan import Plan, is_live
@@ -119,8 +119,8 @@ class Recording:
             return None
         if not turns:
             how = (
-                "Use --model live; or, if the original made that call too, record it with "
-                "@steptrace.model or OpenTelemetry"
+                "If the original made that call too, record it with @steptrace.model or "
+                f"OpenTelemetry; if not, {advice.LIVE_MODEL}"
             )
             return Miss("unrecorded_call", f"but no such call was recorded. {how}")
         if not waiting:

@@ -15,6 +15,8 @@ DivergenceType = Literal[
     "no_answer",
     "prompt",
     "blocked",
+    "unmocked_tool",
+    "provider",
     "retry_limit",
     "what_if",
     "unused_call",
@@ -53,6 +55,19 @@ class RunFigures(TypedDict):
     """What the run would cost in production: a recorded answer counts at its recorded price."""
 
 
+class Isolation(TypedDict):
+    """What stood between the agent and the world."""
+
+    level: Literal["os", "python"]
+    """``os`` is bubblewrap's namespaces. ``python`` holds only for what goes through Python."""
+    summary: str
+    """For people: what was in force, and what it cannot see."""
+    files: list[str]
+    """The files that the agent tried to change, and that were left as they are."""
+    opened: list[str]
+    """What the run was let reach: hosts, paths and real tools, a phrase each."""
+
+
 class ReplayResult(TypedDict):
     task_id: str
     replay_task_id: str | None
@@ -80,6 +95,8 @@ class ReplayResult(TypedDict):
     """What this replay's live model calls cost; ``None`` if one of them has no price."""
     notes: list[str]
     """What the recording lacks, and what the guard refused without stopping the run."""
+    isolation: Isolation | None
+    """``None`` when no process was started."""
     printed: str
     """The end of what the agent wrote to stdout and stderr, with its traceback if it raised."""
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from steptrace.event import Step
-from steptrace_replay.result import Divergence
+from steptrace_replay.result import Divergence, Isolation
 
 
 @dataclass
@@ -31,6 +31,9 @@ class Run:
     """Why the replay could not run to an end."""
     framework: bool = False
     """Whether the tools of an agent framework were hooked."""
+    isolation: Isolation | None = None
+    waiting_for: list[str] = field(default_factory=list)
+    """The hosts of the live model calls that have not been answered."""
     notes: list[str] = field(default_factory=list)
     printed: str = ""
 
@@ -46,6 +49,10 @@ class Run:
             self.held[value[0]] = value[1]
         elif kind == "remark":
             self.remarks.append(value)
+        elif kind == "asking":
+            self.waiting_for.append(value)
+        elif kind == "answered":
+            self.waiting_for.remove(value)
         elif kind == "note":
             self.notes += [value] if value not in self.notes else []
         else:

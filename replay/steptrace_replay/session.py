@@ -6,8 +6,10 @@ import json
 import threading
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn, get_args
+from urllib.parse import urlsplit
 
 from opentelemetry.context import Context
 
@@ -162,6 +164,14 @@ class Session(Runtime):
             unsent.send()
             unsent = unsent.parent
         self._stop(divergence)
+
+    @contextmanager
+    def asking_provider(self, url: str) -> Iterator[None]:
+        """Around a live request, so that a provider that hangs is not taken for the agent."""
+        host = urlsplit(url).hostname
+        self.report("asking", host)
+        yield
+        self.report("answered", host)
 
     def in_real_tool(self) -> bool:
         """Whether the running code is the body of a tool that the user named."""

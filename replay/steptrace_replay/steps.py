@@ -8,6 +8,7 @@ from steptrace.event import COUNTED_KINDS, Step, has_failed
 from steptrace.redaction.markers import is_withheld
 from steptrace.targets import Hook
 from steptrace_analysis.errors import BadInputError
+from steptrace_replay import advice
 from steptrace_replay.plan import StepRef
 
 OPEN_OUTCOMES = frozenset({"running", "abandoned"})
@@ -96,7 +97,7 @@ def find_step(steps: Sequence[Step], wanted: StepRef) -> Step:
             return step
     raise BadInputError(
         f"The task has no step {wanted!r}. Its steps are 1 to {len(numbers)}, "
-        "as `steptrace show` numbers them."
+        f"{advice.STEP_NUMBERS}."
     )
 
 

@@ -3,6 +3,7 @@
 from steptrace.event import has_failed
 from steptrace_analysis.calls import is_model_call, known_cost
 from steptrace_analysis.task import Task
+from steptrace_replay import advice
 from steptrace_replay.divergences import find_divergences
 from steptrace_replay.plan import Job
 from steptrace_replay.result import Divergence, Effect, ReplayResult, RunFigures
@@ -33,6 +34,7 @@ def judge(original: Task, replayed: Task | None, run: Run, job: Job) -> ReplayRe
         after=None,
         spent_usd=None if replayed and replayed["unpriced_calls"] else _spent(replayed),
         notes=run.notes,
+        isolation=run.isolation,
         printed=run.printed,
     )
     if run.error or replayed is None:
@@ -69,7 +71,7 @@ def judge(original: Task, replayed: Task | None, run: Run, job: Job) -> ReplayRe
 def _why_stopped(miss: Divergence, run: Run) -> str:
     if miss["type"] == "prompt":
         cause = "the result that was changed" if run.remarks else "its new prompt"
-        return f"the recorded model never saw {cause}; use --model live or --from-step"
+        return f"the recorded model never saw {cause}; {advice.LIVE_FROM_STEP}"
     if miss["type"] == "blocked":
         return "stopped where the agent would have acted for real"
     if miss["type"] == "retry_limit":

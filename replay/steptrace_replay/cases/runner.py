@@ -45,7 +45,7 @@ class Options:
 
 
 class Runner:
-    """``keep`` is given the events of every trial that could be judged."""
+    """``keep`` is given the events of every trial, also of one that could not run."""
 
     def __init__(self, options: Options, keep: Keep | None = None) -> None:
         self._options, self._keep = options, keep
@@ -104,20 +104,24 @@ class Runner:
         return job, run, round(time.monotonic() - started, 3)
 
     def _judge(self, case: Case, job: Job, run: Run, seconds: float) -> Trial:
-        if run.error and not run.events:
-            return not_run(run.error, run.printed, seconds)
         events = [event | {"origin": ORIGIN} for event in events_to_store(job, run)]
         for event in events:
             event.pop("replay_of", None)
+        if run.error and not run.events:
+            trial = not_run(run.error, run.printed, seconds)
+        else:
+            trial = judge(case, run, self._assemble(job, run, events), seconds)
+        if self._keep:
+            self._keep(case, trial, events)
+        return trial
+
+    def _assemble(self, job: Job, run: Run, events: list[Step]) -> Task:
         task = build_task(job["replay_task_id"], events, settings=self._options.settings)
         self._price_as_live(task)
         for step in task["steps"]:
             if held := run.held.get(step["step_id"]):
                 step["attributes"] = step.get("attributes", {}) | {HELD: held}
-        trial = judge(case, run, task, seconds)
-        if self._keep and trial["status"] != "error":
-            self._keep(case, trial, events)
-        return trial
+        return task
 
     def _price_as_live(self, task: Task) -> None:
         """Turns from a case are free, and a limit on cost would otherwise never be reached."""

@@ -58,6 +58,7 @@ def exchange(
         )
     shown = normalise_messages(request) or []
     asked = {"messages": shown, "tools": request.get("tools") or [], "model": request["model"]}
+    asked["tool_choice"] = request.get("tool_choice")
     scope = _open_step(session, parent)
     scope.record(input=shown, request_model=request["model"])
     scope.record(candidates=list(describe_tools(asked["tools"])) or None)
@@ -71,7 +72,8 @@ def exchange(
         reason = "with an MCP server, whose tools the provider would run for real"
         session.miss(_NAME, Miss("blocked", reason), scope)
     else:
-        reply = _relay(url, headers, body)
+        with session.asking_provider(url):
+            reply = _relay(url, headers, body)
     _record(scope, protocol, reply, with_usage=step is None)
     return reply
 
