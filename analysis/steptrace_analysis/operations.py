@@ -1,6 +1,6 @@
 """The tables of ``steptrace.toml`` that concern running a server."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, SecretStr
 
@@ -34,6 +34,12 @@ class ServerSettings(Section):
     """What the database engine may keep in memory. Larger queries spill to disk."""
     assembly_processes: int = Field(default=2, ge=0)
     """Helpers that heavy ingest may start, at most one for each core. They end when it is over."""
+
+
+class ReplaySettings(Section):
+    isolation: Literal["auto", "required", "python"] = "auto"
+    """`required` refuses to run without bubblewrap; `python` never uses it. Also
+    `STEPTRACE_ISOLATION`, which wins."""
 
 
 class Retention(Section):

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from steptrace_analysis.alerts.rules import AlertSettings
 from steptrace_analysis.findings.thresholds import Thresholds
-from steptrace_analysis.operations import Retention, ServerSettings, Tokens
+from steptrace_analysis.operations import ReplaySettings, Retention, ServerSettings, Tokens
 from steptrace_analysis.privacy_settings import PrivacySettings
 from steptrace_analysis.section import Section
 
@@ -67,6 +67,8 @@ class Settings(Section):
     """Names and limits of the server."""
     tokens: Tokens = Field(default_factory=Tokens)
     """Who may send, read and administer."""
+    replay: ReplaySettings = Field(default_factory=ReplaySettings)
+    """How replays and cases are [isolated](isolation.md)."""
     retention: Retention = Field(default_factory=Retention)
     """How long data is kept."""
     monthly_budget_usd: PositiveFloat | None = None

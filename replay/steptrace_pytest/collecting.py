@@ -34,6 +34,7 @@ class Cases:
             trials=config.getoption("steptrace_repeat"),
             live=config.getoption("steptrace_live"),
             allow_hosts=config.getini("steptrace_allow_hosts"),
+            allow_write=list(map(str, config.getini("steptrace_allow_write"))),
             timeout_s=float(config.getini("steptrace_timeout")),
             import_path=[*sys.path, str(config.rootpath)],
             settings=load_settings(),

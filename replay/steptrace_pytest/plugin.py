@@ -13,6 +13,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("steptrace_agent", _AGENT)
     parser.addini("steptrace_cases", "Folders of cases. Default: all named cases.", type="paths")
     parser.addini("steptrace_allow_hosts", "Hosts that the agent may reach.", type="args")
+    parser.addini("steptrace_allow_write", "Paths that the agent may change.", type="paths")
     parser.addini("steptrace_timeout", "Seconds that a trial may take.", default="60")
 
 

@@ -18,6 +18,7 @@ LIVE_FROM_STEP = _advice(
 ALLOW_HOST = _advice("allow the host with --allow-host", "allow the host from the command line")
 ALLOW_WRITE = _advice("allow the path with --allow-write", "allow the path from the command line")
 MORE_TIME = _advice("raise --timeout", "replay from the command line, with a longer time limit")
+CHECK_AGENT = _advice("Add --agent to find out", "A replay finds out, and stops if none does")
 STEP_NUMBERS = _advice("as `steptrace show` numbers them", "as this page numbers them")
 
 

@@ -1,5 +1,6 @@
 """Where a replayed run differs from its original."""
 
+import builtins
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -177,7 +178,12 @@ def _raised_too(original: Task, raised: Mapping[str, str], inferred: bool) -> bo
     if "error_type" in last:
         return bool(last["error_type"].rpartition(".")[2] == raised["error_type"])
     failed = original["outcome"] in ("failed", "budget_exhausted")
-    return failed and not is_transcript(original["steps"])
+    # Some senders name no exception. A built-in one is far more likely to be a new bug.
+    failures = (f"{s.get('error_type')} {s.get('error_message')}" for s in original["steps"])
+    said = [text for text in map(raised.get, ("error_type", "error_message")) if text]
+    known = any(text in failure for failure in failures for text in said)
+    is_new = hasattr(builtins, raised["error_type"]) and not known
+    return failed and not is_new and not is_transcript(original["steps"])
 
 
 def _last_words(task: Task) -> str:

@@ -1,20 +1,23 @@
 """Refuses the agent's connections and child processes, through Python's audit events.
 
-It keeps an honest agent from acting by accident. It is no sandbox: C code raises no such events.
+It keeps an honest agent from acting by accident, and says which function tried. C code raises no
+such events, so only bubblewrap stops that.
 """
 
 import ipaddress
 import socket
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
+from steptrace_replay import advice
+from steptrace_replay.gateway import Gateway
+from steptrace_replay.program import is_library
 from steptrace_replay.session import Session
 
 Address = tuple[str, int | None]
@@ -29,6 +32,7 @@ _STARTS = frozenset(
 _WATCHED = _SENDS | _LOOKUPS | _STARTS
 # These run `uname` and the like to describe the machine, and manage without.
 _CURIOUS_MODULES = frozenset({"platform", "ctypes.util", "uuid", "distro.distro"})
+_FAILURES = ("AttemptFails", "OutNoRoutes", "NoPorts", "Ip6OutNoRoutes")
 _lifted: ContextVar[bool] = ContextVar("steptrace.guard_lifted", default=False)
 
 
@@ -57,27 +61,44 @@ def address_of(text: str) -> Address:
 class Guard:
     """Once made, it holds for the life of the process."""
 
-    def __init__(self, session: Session, allowed: Iterable[Address]) -> None:
-        self.watch(session, allowed)
+    def __init__(self, session: Session, gateway: Gateway | None) -> None:
+        """``gateway`` leads to the allowed hosts, when the process has no network of its own."""
+        self._gateway = gateway
+        self.watch(session, None, ())
         self._names: dict[str, set[str]] = {}
         """The names that each IP address was found under."""
-        self._remember_lookups()
+        self._wrap_lookups()
         self._audit_fork_exec()
         sys.addaudithook(self._audit)
 
-    def watch(self, session: Session, allowed: Iterable[Address]) -> None:
-        self._session, self._allowed = session, set(allowed)
+    def watch(self, session: Session, endpoint: Address | None, allowed: Iterable[Address]) -> None:
+        self._session, self._endpoint = session, endpoint
+        self._allowed = {*allowed, *filter(None, [endpoint])}
 
-    def _remember_lookups(self) -> None:
+    def report(self, kind: str, value: Any) -> None:
+        self._session.report(kind, value)
+
+    def is_exempt(self) -> bool:
+        return self._session.in_real_tool()
+
+    def refuse_write(self, path: str) -> NoReturn:
+        self._refuse(f"change {path}", f", or {advice.ALLOW_WRITE}")
+
+    def _wrap_lookups(self) -> None:
         look_up = socket.getaddrinfo
 
         def getaddrinfo(host: Any, *args: Any, **kwargs: Any) -> Any:
-            found = look_up(host, *args, **kwargs)
+            if self._gateway and not _is_local_lookup(_host(host)):
+                sys.audit("socket.getaddrinfo", host)
+                found = self._gateway.getaddrinfo(host, *args, **kwargs)
+            else:
+                found = look_up(host, *args, **kwargs)
             for *_, address in found:
                 self._names.setdefault(str(address[0]), set()).add(_host(host))
             return found
 
         socket.getaddrinfo = getaddrinfo
+        socket.gethostbyname = lambda host: getaddrinfo(host, None, socket.AF_INET)[0][4][0]
 
     def _audit_fork_exec(self) -> None:
         """``multiprocessing`` starts its processes this way, for which 3.11 has no event."""
@@ -93,19 +114,22 @@ class Guard:
             _posixsubprocess.fork_exec = fork_exec
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event not in _WATCHED or _lifted.get():
+        if event not in _WATCHED:
             return
-        attempt = self._attempt(event, args)
-        if attempt is None or self._session.in_real_tool():
-            return
+        attempt = None if _lifted.get() else self._attempt(event, args)
+        if attempt is None:
+            leaves = event in _SENDS and isinstance(args[1], tuple) and args[1] != self._endpoint
+            if leaves and self._gateway:
+                self._gateway.move_out(args[0])
+        elif not (self.is_exempt() or _is_making_a_pair()):
+            self._refuse(attempt, "" if event in _STARTS else f", or {advice.ALLOW_HOST}")
+
+    def _refuse(self, attempt: str, other_fix: str) -> NoReturn:
         frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
-        if any(frame.f_code.co_name in ("socketpair", "_fallback_socketpair") for frame in frames):
-            return  # On Windows, a pair of sockets is made by connecting one to the other.
         message = f"The agent tried to {attempt}{_place(frames)}, which a replay refuses."
         if _CURIOUS_MODULES.isdisjoint(frame.f_globals.get("__name__") for frame in frames):
             if self._session.is_agent_code():
-                allow = "" if event in _STARTS else ", or allow the host with --allow-host"
-                self._session.blocked(f"{message} Put @steptrace.tool on the function{allow}.")
+                self._session.blocked(f"{message} Put @steptrace.tool on the function{other_fix}.")
             self._session.report("note", message)
         raise BlockedError(message)
 
@@ -122,6 +146,8 @@ class Guard:
             return f"reach {host}"
         if args[1] is None:  # The socket is connected, so it has been judged.
             return None
+        if self._gateway and args[1] == self._gateway.path:
+            return None
         if not isinstance(args[1], tuple):
             return f"connect to {_text(args[1])}"
         host, port = _host(args[1][0]), args[1][1]
@@ -129,6 +155,30 @@ class Guard:
         if any((name, p) in self._allowed for name in names for p in (port, None)):
             return None
         return f"connect to {host}:{port}"
+
+
+def _is_making_a_pair() -> bool:
+    """On Windows, a pair of sockets is made by connecting one to the other."""
+    callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
+    return not {"socketpair", "_fallback_socketpair"}.isdisjoint(callers)
+
+
+def failed_connections() -> int:
+    """The kernel's count for this process's network, which under bubblewrap is its own."""
+    total = 0
+    with suppress(OSError):
+        lines = [line.split() for line in Path("/proc/net/snmp").read_text().splitlines()]
+        for names, counts in zip(lines[::2], lines[1::2], strict=True):
+            total += sum(int(n) for name, n in zip(names, counts, strict=True) if name in _FAILURES)
+        lines = [line.split() for line in Path("/proc/net/snmp6").read_text().splitlines()]
+        total += sum(int(count) for name, count in lines if name in _FAILURES)
+    return total
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
 
 
 def _text(value: Any) -> str:
@@ -147,10 +197,8 @@ def _is_local_lookup(host: str) -> bool:
 
 def _place(frames: list[Any]) -> str:
     """The innermost function that is the agent's own."""
-    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
     for frame in frames:
-        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
-        ours = module == "__main__" or module.split(".")[0] in ("steptrace", "steptrace_replay")
-        if not ours and not file.startswith((*libraries, "<")):
+        file = frame.f_code.co_filename
+        if not is_library(file, frame.f_globals.get("__name__", "")):
             return f" in {frame.f_code.co_name} ({Path(file).name}:{frame.f_lineno})"
     return ""

@@ -8,6 +8,8 @@ from typing_extensions import TypedDict
 
 from steptrace.event import Step
 
+JOB_FILE, REPORT_FILE = "job.json", "report.jsonl"
+
 StepRef = int | str
 """A step's number among the counted steps, from 1, or its id."""
 FaultType = Literal["timeout", "error", "empty", "malformed", "lost"]
@@ -53,6 +55,8 @@ class Plan(TypedDict, total=False):
     on_prompt_change: Literal["stop", "continue"]
     allow_hosts: list[str]
     """``host`` or ``host:port`` that the agent may connect to."""
+    allow_write: list[str]
+    """The files and folders that the agent may change for real."""
     policy: str
     """The path of a policy file to enforce."""
 
@@ -76,6 +80,24 @@ class Job(TypedDict):
     """Answers in place of ``steps``. It names code, so it must never come from a recording."""
     watch: NotRequired[list[str]]
     """Texts to look for in outputs that are about to be redacted."""
+    inspect: NotRequired[bool]
+    """Import the agent and say which tools are covered, but do not call it."""
+
+
+class Confinement(TypedDict):
+    """What a worker is told of its sandbox."""
+
+    by_os: bool
+    scratch: str
+    """A folder that the worker and the host share."""
+    diverted: str
+    """Where copies take the changes that no overlay does."""
+    allowed: list[str]
+    """The paths that are changed for real."""
+    kept: NotRequired[list[str]]
+    """Allowed paths that do not exist yet, and that the host moves into place afterwards."""
+    overlaid: list[str]
+    gateway: NotRequired[str]
 
 
 def new_job(

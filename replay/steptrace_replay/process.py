@@ -12,30 +12,27 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from steptrace import options
 from steptrace.event import COUNTED_KINDS
-from steptrace.runtime import IN_REPLAY
-from steptrace_replay.plan import Job, is_live
+from steptrace_analysis.errors import BadInputError
+from steptrace_replay import advice, bubblewrap, sandbox
+from steptrace_replay.environment import agent_environment
+from steptrace_replay.plan import JOB_FILE, REPORT_FILE, Job
 from steptrace_replay.run import Run
+from steptrace_replay.sandbox import Access, Sandbox
 
-JOB_FILE, REPORT_FILE = "job.json", "report.jsonl"
+if TYPE_CHECKING:
+    from steptrace_analysis.settings import Settings
+
 _PRINTED_BYTES = 20_000
 _STATUS_BYTES = 4
 _TICK_S = 0.25
-_ENVIRONMENT = {
-    IN_REPLAY: "1",
-    "PYTHONIOENCODING": "utf-8:backslashreplace",
-    # The agent's own telemetry would file the run under production. The guard stops exporters that
-    # use Python's sockets, but not gRPC or files.
-    "OTEL_SDK_DISABLED": "true",
-    "OPENAI_AGENTS_DISABLE_TRACING": "true",
-    "LANGFUSE_TRACING_ENABLED": "false",
-    "LOGFIRE_SEND_TO_LOGFIRE": "false",
-    **{f"{name}_TRACING{v}": "false" for name in ("LANGSMITH", "LANGCHAIN") for v in ("", "_V2")},
-}
+_SHELL_SIGNALS = 128
+"""Bubblewrap reports a death by signal as a shell does, by adding this."""
 
 
 class Workers:
@@ -47,10 +44,15 @@ class Workers:
         *,
         warm: bool = True,
         on_progress: Callable[[int | None], None] | None = None,
+        settings: "Settings | None" = None,
     ) -> None:
         """``on_progress`` is told a slow run's steps so far, or ``None`` until it has started."""
         self._import_path, self._warm, self._on_progress = import_path, warm, on_progress
-        self._idle: dict[tuple[str, bool], list[_Process]] = defaultdict(list)
+        self._settings = settings
+        self._isolation = os.environ.get(sandbox.VARIABLE, "").strip().lower() or (
+            settings.replay.isolation if settings else "auto"
+        )
+        self._idle: dict[tuple[str, Access], list[_Process]] = defaultdict(list)
         self._all: set[_Process] = set()
         self._closed = False
         self._lock = threading.Lock()
@@ -63,33 +65,52 @@ class Workers:
             self._closed = True
             processes, self._all = self._all, set()
         for process in processes:
-            process.end()
+            process.close()
 
     def run(self, job: Job, timeout_s: float) -> Run:
         """The time limit includes importing the agent, when no worker has done so yet."""
+        access = Access.of(job["plan"])
         with self._lock:
             if self._closed:
                 return Run(error="The replay was cancelled.")
-            idle = self._idle[job["agent"], is_live(job["plan"])]
-            process = idle.pop() if idle else _Process(self._import_path, self._warm)
+            idle = self._idle[job["agent"], access]
+            try:
+                process = idle.pop() if idle else self._start(access)
+            except BadInputError as error:
+                return Run(error=str(error))
             self._all.add(process)
-        with tempfile.TemporaryDirectory(prefix="steptrace-replay-") as folder:
-            Path(folder, JOB_FILE).write_text(json.dumps(job))
-            run = Run()
-            with Path(folder, REPORT_FILE).open("x+b") as report:
-                status, printed = process.run(folder, timeout_s, lambda: self._tick(report, run))
-                _read_on(report, run)
+            process.busy.acquire()
+        run = Run()
+        try:
+            with tempfile.TemporaryDirectory(dir=process.sandbox.folder) as folder:
+                Path(folder, JOB_FILE).write_text(json.dumps(job))
+                with Path(folder, REPORT_FILE).open("x+b") as report:
+                    tick = partial(self._tick, report, run)
+                    status, printed = process.run(folder, timeout_s, tick)
+                    _read_on(report, run)
+            left_traces = process.sandbox.settle(run)
+        finally:
+            process.busy.release()
         _explain_end(run, status, timeout_s)
         # These end up on pages, and in the logs and reports of CI.
         redact = options.current().privacy.redactor.text
         run.printed = redact(printed.decode(errors="replace"))[-_PRINTED_BYTES:]
         run.error = run.error and redact(run.error)
+        if process.ended or left_traces:
+            process.close()
         with self._lock:
             if process.ended:
                 self._all.discard(process)
             else:
                 idle.append(process)
         return run
+
+    def has_full_isolation(self) -> bool:
+        return self._isolation != "python" and bubblewrap.why_unusable() is None
+
+    def _start(self, access: Access) -> "_Process":
+        environment = agent_environment(self._import_path, self._settings)
+        return _Process(Sandbox(access, self._isolation), environment, self._warm)
 
     def _tick(self, report: BinaryIO, run: Run) -> None:
         if self._on_progress:
@@ -99,15 +120,16 @@ class Workers:
 
 
 class _Process:
-    def __init__(self, import_path: Sequence[str], warm: bool) -> None:
-        self.ended = False
+    def __init__(self, sandbox: Sandbox, environment: dict[str, str], warm: bool) -> None:
+        self.sandbox, self.ended = sandbox, False
+        self.busy = threading.Lock()
+        """Held during a run, which needs the sandbox's files even after the process has ended."""
         self._mark = f"<{os.urandom(16).hex()}>"
         self._ends: queue.SimpleQueue[tuple[int | None, bytes]] = queue.SimpleQueue()
-        environment = os.environ | _ENVIRONMENT
-        if import_path:
-            environment["PYTHONPATH"] = os.pathsep.join(import_path)
         # -P: a file of the agent's must not stand in for a module that the worker needs.
-        command = [sys.executable, "-P", "-u", "-m", "steptrace_replay.worker", self._mark]
+        # -B: bytecode would count among the files that the agent tried to change.
+        command = [*sandbox.command, sys.executable, "-PBu", "-m", "steptrace_replay.worker"]
+        command += [self._mark, json.dumps(sandbox.confinement)]
         self._process: Any = subprocess.Popen(
             [*command, "warm"] if warm else command,
             env=environment,
@@ -146,8 +168,12 @@ class _Process:
                 tick()
                 continue
             if status is None:
+                with suppress(subprocess.TimeoutExpired):  # Bubblewrap exits a moment after it.
+                    self._process.wait(1.0)
                 self.end()
                 status = self._process.returncode
+                if self.sandbox.command and status > _SHELL_SIGNALS:
+                    status = _SHELL_SIGNALS - status
             return status, printed
         self.end()
         with suppress(queue.Empty):
@@ -166,6 +192,11 @@ class _Process:
             self._process.stdin.close()
         self._process.wait()
 
+    def close(self) -> None:
+        self.end()
+        with self.busy:
+            self.sandbox.close()
+
 
 def _read_on(report: BinaryIO, run: Run) -> None:
     while (line := report.readline()).endswith(b"\n"):
@@ -179,7 +210,7 @@ def _explain_end(run: Run, status: int | None, timeout_s: float) -> None:
     if status is None:
         run.error = (
             f"The agent was still running after {timeout_s:g} s, and was stopped. "
-            "Look for a loop or a wait in it, or raise the time limit."
+            f"Look for a loop or a wait in it, or {advice.MORE_TIME}."
         )
     else:
         death = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"

@@ -1,6 +1,7 @@
 """Whether a task can be replayed under a plan, known before anything runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
+from typing import Any
 
 from steptrace.event import Step
 from steptrace.redaction.markers import holds_marker, is_withheld
@@ -22,6 +23,7 @@ from steptrace_replay.steps import (
     result_of,
     why_unanswerable,
 )
+from steptrace_replay.tool_requests import fates
 
 
 def check_replayable(task: Task, plan: Plan | None = None) -> Readiness:
@@ -30,7 +32,8 @@ def check_replayable(task: Task, plan: Plan | None = None) -> Readiness:
     steps = own_steps(task["steps"])
     turns = recorded_turns(task["steps"], plan)
     fatal = [*_lacks_input(task, steps), *_unfit_plan(task["steps"], plan)]
-    lacks = list(unservable(task["steps"], plan))
+    stops = list(unservable(task["steps"], plan))
+    lacks: list[str] = []
     if turns and not any("hook" in turn or not why_unanswerable(turn) for turn in turns):
         fatal.append(
             f"{count(len(turns), 'model call')} of this task recorded no answer. Turn content "
@@ -49,7 +52,7 @@ def check_replayable(task: Task, plan: Plan | None = None) -> Readiness:
             )
     for step in [*turns, *(step for step in steps if hook_of(step) not in (None, "model"))]:
         if reason := why_unanswerable(step):
-            lacks.append(f"A replay stops at {name_of(step)}: {reason}.")
+            stops.append(f"A replay stops at {name_of(step)}: {reason}.")
     redacted = [name_of(step) for step in steps if hook_of(step) and holds_marker(result_of(step))]
     if redacted := ["the task's input"] * holds_marker(task["input"]) + redacted:
         lacks.append(
@@ -57,8 +60,23 @@ def check_replayable(task: Task, plan: Plan | None = None) -> Readiness:
             f"{', '.join(dict.fromkeys(redacted))}."
         )
     if task["outcome"] in OPEN_OUTCOMES:
-        lacks.append(f"The task is {task['outcome']}, so the recording stops before its end.")
-    return Readiness(replayable=not fatal, lacks=list(dict.fromkeys(fatal + lacks)))
+        stops.append(f"The task is {task['outcome']}, so the recording stops before its end.")
+    return Readiness(
+        replayable=not fatal,
+        lacks=list(dict.fromkeys(fatal + stops + lacks)),
+        whole=not (fatal or stops),
+        unknown=[] if fatal else list(_unknown_tools(task["steps"], steps, marked)),
+    )
+
+
+def _unknown_tools(steps: Sequence[Step], own: Sequence[Step], marked: Set[Any]) -> Iterator[str]:
+    """A decorator shows in the recording. A framework's hook shows only in the agent."""
+    asked = {name: fate.answered_by for name, fate in fates(steps).items()}
+    called = [name_of(step) for step in own if hook_of(step) == "tool"]
+    names = [name for name in {**asked, **dict.fromkeys(called)} if name not in marked]
+    if names := [name for name in names if not asked.get(name)]:
+        listed = ", ".join(names)
+        yield f"The recording does not show whether a mock covers {listed}. {advice.CHECK_AGENT}."
 
 
 def _lacks_input(task: Task, steps: Sequence[Step]) -> Iterator[str]:

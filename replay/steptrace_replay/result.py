@@ -107,3 +107,7 @@ class Readiness(TypedDict):
     replayable: bool
     lacks: list[str]
     """What the recording is missing, a sentence each. A replayable task may lack some answers."""
+    whole: bool
+    """False if the replay is known to stop before the original's end."""
+    unknown: list[str]
+    """What could not be checked, a sentence each."""

@@ -34,6 +34,17 @@ class Run:
     isolation: Isolation | None = None
     waiting_for: list[str] = field(default_factory=list)
     """The hosts of the live model calls that have not been answered."""
+    providers: list[str] = field(default_factory=list)
+    """Every host that a live model call went to."""
+    logs: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    """The files that the agent logged to, and that it tried to remove."""
+    refused: int = 0
+    """How many connections failed for lack of a network, unseen by the guard."""
+    unseen: list[str] = field(default_factory=list)
+    """The tools that the model asked for, and that no mock has under that name."""
+    unknown: list[str] = field(default_factory=list)
+    """What importing the agent did not show, a sentence each."""
     notes: list[str] = field(default_factory=list)
     printed: str = ""
 
@@ -51,9 +62,11 @@ class Run:
             self.remarks.append(value)
         elif kind == "asking":
             self.waiting_for.append(value)
+            self.providers += [value] if value not in self.providers else []
         elif kind == "answered":
             self.waiting_for.remove(value)
-        elif kind == "note":
-            self.notes += [value] if value not in self.notes else []
+        elif kind in ("note", "log", "removed", "unseen", "unknown"):
+            listed = getattr(self, {"note": "notes", "log": "logs"}.get(kind, kind))
+            listed += [value] if value not in listed else []
         else:
             setattr(self, kind, value)

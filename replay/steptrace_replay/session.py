@@ -8,6 +8,7 @@ import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FunctionType
 from typing import Any, NoReturn, get_args
 from urllib.parse import urlsplit
 
@@ -24,9 +25,11 @@ from steptrace.redaction.markers import holds_marker
 from steptrace.runtime import Answer, Runtime
 from steptrace.scope import Scope, enclosing
 from steptrace_replay.answers import AS_TEXT, Ask, Miss, Source
+from steptrace_replay.coverage import Coverage, unmocked
 from steptrace_replay.frameworks.substitute import FrameworkCall
 from steptrace_replay.matching import key_problem
 from steptrace_replay.plan import Job
+from steptrace_replay.program import Program
 from steptrace_replay.prompts import value_in
 from steptrace_replay.raising import rebuild_error
 from steptrace_replay.rebuilding import hints_of, rebuild
@@ -34,6 +37,7 @@ from steptrace_replay.recording import Recording
 from steptrace_replay.responses import contains, said_in
 from steptrace_replay.result import Divergence
 from steptrace_replay.steps import entries, is_inferred, note, result_of
+from steptrace_replay.tool_requests import offer_in, requests_in
 from steptrace_replay.whatif import MISS_CODE, WhatIf
 from steptrace_replay.wording import divergence_of
 
@@ -59,7 +63,9 @@ class Session(Runtime):
         report: Report,
         stop: Callable[[Divergence], NoReturn],
         source: Source | None = None,
+        program: Program | None = None,
     ) -> None:
+        """With the agent's ``program``, a model's turn is held back if it asks for a real tool."""
         super().__init__()
         self.job, self.report, self._stop = job, report, stop
         self.asked = False
@@ -67,6 +73,9 @@ class Session(Runtime):
         """The calls whose bodies were let run."""
         self._source = WhatIf(job, source or Recording(job["steps"], job["plan"]))
         self._taking = threading.RLock()
+        self._coverage = Coverage(program, job["steps"], self._entered_tool) if program else None
+        self._live: dict[str, tuple[Ask, Scope]] = {}
+        """By step id, the model calls whose answers are not known yet."""
         self._opened: set[str] = set()
         self._hints: dict[int, tuple[object, Any]] = {}
 
@@ -87,6 +96,8 @@ class Session(Runtime):
             said = said_in(event)
             self.report("held", [event["step_id"], [t for t in watched if contains(said, t)]])
         self.report("event", sent)
+        if "output" in event and (live := self._live.pop(event["step_id"], None)):
+            self._hand_out(event, *live)
 
     def flush(self, timeout_s: float) -> bool:
         """What waits in the spool is production's, and the guard would refuse to send it."""
@@ -103,6 +114,10 @@ class Session(Runtime):
             self.report("note", text)
         if isinstance(found, Miss):
             self.miss(ask.name, found, scope)
+        if ask.hook == "model" and found is not None:
+            self._hand_out(found, ask, scope)
+        elif ask.hook == "model" and scope.identity:
+            self._live[scope.identity["step_id"]] = ask, scope
         if found is not None:
             fields = {name: value for name, value in found.items() if name in _CARRIED}
             scope.pending = fields | scope.pending | {"replayed": True}
@@ -111,6 +126,51 @@ class Session(Runtime):
             if "step_id" in found and scope.identity:
                 self.report("pair", [scope.identity["step_id"], found["step_id"]])
         return found
+
+    def _hand_out(self, turn: Step, ask: Ask, scope: Scope) -> None:
+        """Returns only if no tool that the turn asks for could run for real."""
+        if self._coverage is None:
+            return
+        try:
+            with self._taking:
+                refusal = self._refusal(self._coverage, turn, ask)
+        except Exception as error:  # The SDK would swallow it, and the turn would go out unchecked.
+            traceback.print_exc()
+            refusal = "", f"The tools that the model asks for could not be checked: {error!r}."
+        if refusal:
+            recorded = None if turn.get("task_id") == self.job["replay_task_id"] else turn
+            self._unmocked(*refusal, scope, recorded)
+
+    def _refusal(self, coverage: Coverage, turn: Step, ask: Ask) -> tuple[str, str] | None:
+        coverage.next_turn()
+        for request in requests_in(turn):
+            if request.name in self.job["plan"].get("real_tools", ()):
+                continue
+            cover = coverage.admit(request, *offer_in(ask.arguments))
+            if cover.by is None:
+                return request.name, unmocked(request.name, cover.bodies)
+            if cover.by != "name":
+                self.report("unseen", request.name)
+        return None
+
+    def _entered_tool(self, name: str, body: FunctionType) -> None:
+        if not self.in_real_tool():
+            self._unmocked(name, unmocked(name, [body]), self._span(name), None)
+
+    def _unmocked(self, name: str, message: str, scope: Scope, turn: Step | None) -> NoReturn:
+        divergence = divergence_of(name, Miss("unmocked_tool", "", turn), scope)
+        self._halt(divergence | {"message": message}, scope)
+
+    def inspect(self, hooked: bool) -> None:
+        """Judge the recorded requests for tools by the imported agent alone."""
+        assert self._coverage is not None
+        for name, fate in self._coverage.fates.items():
+            cover = self._coverage.cover(fate.request, fate.turn.get("candidates", ()), False)
+            if cover.by is None and hooked and fate.by_hooked_framework:
+                self.report("unknown", f"Whether {name} is mocked shows only when the agent runs.")
+            elif cover.by is None or (cover.by == "nothing_to_run" and cover.bodies):
+                self._unmocked(name, unmocked(name, cover.bodies), Scope(), fate.turn)
+        self.report("ended", True)
 
     def answer(self, call: Call) -> Answer | None:
         ask = Ask(call.target.hook, call.name, call.arguments, call.args_hash)
@@ -190,12 +250,16 @@ class Session(Runtime):
 
     def blocked(self, message: str) -> NoReturn:
         """Stop, because the agent tried to reach the world."""
+        scope = self._span("blocked")
+        divergence = divergence_of("", Miss("blocked", ""), scope)
+        self._halt(divergence | {"message": message, "name": None}, scope)
+
+    def _span(self, name: str) -> Scope:
         scope = Scope()
         if (parent := enclosing()) is not None:
             scope.open_under("span", parent)
-            scope.record(name="blocked")
-        divergence = divergence_of("", Miss("blocked", ""), scope)
-        self._halt(divergence | {"message": message, "name": None}, scope)
+            scope.record(name=name)
+        return scope
 
     def run(self, agent: Callable[[Any], Any]) -> None:
         """Call the agent once for each time that the original was opened."""

@@ -1,17 +1,22 @@
 """Whether a replayed run is the same as its original, and if not, whether it ended better."""
 
+from collections.abc import Sequence
+
 from steptrace.event import has_failed
 from steptrace_analysis.calls import is_model_call, known_cost
+from steptrace_analysis.formats import words
 from steptrace_analysis.task import Task
 from steptrace_replay import advice
 from steptrace_replay.divergences import find_divergences
-from steptrace_replay.plan import Job
+from steptrace_replay.doubts import cut_off, provider_failure, shorter_prompt, untried
+from steptrace_replay.plan import Job, is_live
 from steptrace_replay.result import Divergence, Effect, ReplayResult, RunFigures
 from steptrace_replay.run import Run
 from steptrace_replay.steps import entries
 
 _FAILED = 0
 _RANKS = {"completed": 2, "escalated": 1, "awaiting_approval": 1}
+_ABOUT_THE_ENDING = ("false_success", "unknown_side_effect")
 _UNRANKED = ("running", "unreported")
 
 
@@ -37,35 +42,92 @@ def judge(original: Task, replayed: Task | None, run: Run, job: Job) -> ReplayRe
         isolation=run.isolation,
         printed=run.printed,
     )
-    if run.error or replayed is None:
+    failure = provider_failure(replayed["steps"], run) if replayed else None
+    if replayed is None or (run.error and not (failure and run.waiting_for)):
+        if doubt := cut_off(run):
+            result["summary"] += f" Perhaps because {doubt}."
         return result
-    divergences = result["divergences"] = find_divergences(original, replayed, run, job["plan"])
-    result["first_divergence"] = divergences[0] if divergences else None
+    divergences = [] if run.error else find_divergences(original, replayed, run, job["plan"])
+    shorter = None
+    if is_live(job["plan"]) and not failure:
+        shorter = shorter_prompt(job["steps"], replayed["steps"], first_only=bool(divergences))
+    # A client that gave up waiting, and then got the same answers, has lost nothing.
+    if failure and not (failure["step_id"] or divergences or run.error):
+        failure = None
+    divergences[:0] = filter(None, (failure, shorter))
+    result["divergences"], result["first_divergence"] = divergences, next(iter(divergences), None)
     result["verdict"] = "diverged" if divergences else "identical"
+    if run.refused:
+        result["notes"] = [*run.notes, f"{_upper_first(cut_off(run) or '')}."]
+    if not (run.miss or run.error):
+        result["outcome_after"] = replayed["outcome"]
     if not divergences:
         result["after"] = result["before"]
-    if run.miss:
-        result["effect"] = "inconclusive"
-        result["summary"] = (
-            f"inconclusive: {_why_stopped(run.miss, run)}"
-            if divergences
-            else "identical as far as the recording goes: it stops before the agent does"
-        )
-        return result
-    result["outcome_after"] = replayed["outcome"]
-    if not divergences:
+    elif not (run.miss or failure):
+        result["after"] = _figures(replayed, _production_cost(original, replayed, run))
+    if doubt := _doubt(result, run, job, failure or shorter):
+        result["effect"], result["summary"] = "inconclusive", doubt
+    elif not divergences:
         result["effect"] = "same"
         result["summary"] = "identical: the same calls, decisions and result"
-        return result
-    was, now = ({finding["type"] for finding in task["findings"]} for task in (original, replayed))
-    result["findings_gone"], result["findings_new"] = sorted(was - now), sorted(now - was)
-    result["effect"] = _effect(original, replayed, gone=bool(was - now), new=bool(now - was))
-    result["summary"] = _summary(result)
-    result["after"] = _figures(replayed, _production_cost(original, replayed, run))
-    if "from_step" not in job["plan"] and any(d["type"] == "prompt" for d in divergences):
-        result["effect"] = "inconclusive"
-        result["summary"] = "inconclusive: the model's recorded answers were to another prompt"
+    else:
+        was, now = _findings_apart(original, replayed, run, divergences)
+        result["findings_gone"], result["findings_new"] = sorted(was), sorted(now)
+        result["effect"] = _effect(original, replayed, result)
+        result["summary"] = _summary(result)
     return result
+
+
+def _doubt(result: ReplayResult, run: Run, job: Job, fault: Divergence | None) -> str | None:
+    """The summary of a run that shows nothing about the agent."""
+    types = {divergence["type"] for divergence in result["divergences"]}
+    if run.miss and not types:
+        return "identical as far as the recording goes: it stops before the agent does"
+    stale = "prompt" in types and "from_step" not in job["plan"]
+    reasons = (
+        run.miss and run.miss["type"] == "unmocked_tool" and _as_phrase(run.miss["message"]),
+        fault and _as_phrase(fault["message"]),
+        run.miss and _why_stopped(run.miss, run),
+        types and cut_off(run),
+        stale and "the model's recorded answers were to another prompt",
+        "crash" not in types and untried(job, run),
+    )
+    return next((f"inconclusive: {reason}" for reason in reasons if reason), None)
+
+
+def _as_phrase(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:].removesuffix(".")
+
+
+def _upper_first(phrase: str) -> str:
+    return phrase[:1].upper() + phrase[1:]
+
+
+def _findings_apart(
+    original: Task, replayed: Task, run: Run, divergences: Sequence[Divergence]
+) -> tuple[set[str], set[str]]:
+    """The types of finding that only the original has, and that only the replay has.
+
+    A trace and a replay record different things. So a finding about calls that both runs made
+    before they parted belongs to both, even if only one record shows it.
+    """
+    named = {d[side] for d in divergences for side in ("step_id", "recorded_step_id")}
+    made = {recorded: step_id for step_id, recorded in run.pairs.items()}
+    shared: set[str | None] = set()
+    for step in original["steps"]:
+        pair = {step["step_id"], made.get(step["step_id"], step["step_id"])}
+        if not named.isdisjoint(pair):
+            break
+        shared |= pair if step["step_id"] in made else set()
+    was, now = (
+        {
+            finding["type"]
+            for finding in task["findings"]
+            if finding["type"] in _ABOUT_THE_ENDING or not shared.issuperset(finding["step_ids"])
+        }
+        for task in (original, replayed)
+    )
+    return was - set(replayed["finding_types"]), now - set(original["finding_types"])
 
 
 def _why_stopped(miss: Divergence, run: Run) -> str:
@@ -114,22 +176,30 @@ def _rank(task: Task) -> int | None:
     return _RANKS.get(task["outcome"], _FAILED)
 
 
-def _effect(original: Task, replayed: Task, *, gone: bool, new: bool) -> Effect:
+def _crash(result: ReplayResult) -> Divergence | None:
+    return next((found for found in result["divergences"] if found["type"] == "crash"), None)
+
+
+def _effect(original: Task, replayed: Task, result: ReplayResult) -> Effect:
     before, after = _rank(original), _rank(replayed)
+    if _crash(result):
+        return "worse"
     if before is not None and after is not None and before != after:
         return "better" if after > before else "worse"
-    # A crash removes findings too, by ending the run early.
-    crashed = any(has_failed(step) for step in entries(replayed["steps"])[-1:])
-    if new:
+    if result["findings_new"]:
         return "worse"
-    return "better" if gone and not crashed else "same"
+    # The exception that the original raised removes findings too, if it now ends the run earlier.
+    raised = any(has_failed(step) for step in entries(replayed["steps"])[-1:])
+    return "better" if result["findings_gone"] and not raised else "same"
 
 
 def _summary(result: ReplayResult) -> str:
+    if crash := _crash(result):
+        return f"worse: {_as_phrase(crash['message'])}"
     parts = [f"{name} gone" for name in result["findings_gone"]]
     parts += [f"new {name}" for name in result["findings_new"]]
     before, after = result["outcome_before"], result["outcome_after"]
     if before != after:
         parts.append(f"{after} instead of {before}")
     detail = ", ".join(parts) or f"the run differs, but still ends {after}"
-    return f"{result['effect']}: {detail.replace('_', ' ')}"
+    return f"{result['effect']}: {words(detail)}"

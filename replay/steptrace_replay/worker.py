@@ -1,4 +1,4 @@
-"""The process in which the agent runs: ``python -m steptrace_replay.worker MARK [warm]``.
+"""The process in which the agent runs. Its arguments are ``MARK CONFINEMENT [warm]``.
 
 Each line of its input names a folder. It reads ``job.json`` there, and appends ``[type, value]``
 lines to ``report.jsonl`` as things happen, so that a crash loses nothing and the agent's prints
@@ -15,19 +15,28 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from steptrace import options, runtime
 from steptrace.policy import gate
 from steptrace_analysis.errors import BadInputError
+from steptrace_replay.diversion import Diversion
 from steptrace_replay.endpoint.server import Endpoint
 from steptrace_replay.frameworks.install import hook_frameworks
-from steptrace_replay.guard import Address, Guard, address_of, lifted
+from steptrace_replay.gateway import Gateway
+from steptrace_replay.guard import (
+    Address,
+    Guard,
+    address_of,
+    failed_connections,
+    is_loopback,
+    lifted,
+)
 from steptrace_replay.loading import load_agent
-from steptrace_replay.plan import Job, is_live
-from steptrace_replay.process import JOB_FILE, REPORT_FILE
+from steptrace_replay.plan import JOB_FILE, REPORT_FILE, Confinement, Job, is_live
+from steptrace_replay.program import Program
 from steptrace_replay.result import Divergence
 from steptrace_replay.session import Session
 
@@ -41,21 +50,26 @@ _IMPORT_GC_THRESHOLD = 199_999
 class _Order:
     """One job, and the way to report on it."""
 
-    def __init__(self, line: bytes) -> None:
+    def __init__(self, line: bytes, by_os: bool, program: Program | None = None) -> None:
         folder, timeout_s = json.loads(line)
         self.job: Job = json.loads(Path(folder, JOB_FILE).read_bytes())
         self._file = os.open(Path(folder, REPORT_FILE), os.O_WRONLY | os.O_APPEND)
         self._writing = threading.RLock()
+        self._failed_before = failed_connections() if by_os else None
         self.watchdog = _later(timeout_s + _ORPHAN_GRACE_S, _end)
+        self.program = program or Program(self.job["agent"])
         try:
             spec = self.job.get("source")
             source = pkgutil.resolve_name(spec["factory"])(self.job) if spec else None
-            self.session = runtime.active = Session(self.job, self.report, self._stop, source)
+            self.session = Session(self.job, self.report, self._stop, source, self.program)
+            runtime.active = self.session
         except BadInputError as error:
             self.give_up(error)
 
     def report(self, kind: str, value: Any) -> None:
         with self._writing:
+            if kind in ("miss", "error", "ended") and self._failed_before is not None:
+                self.report("refused", failed_connections() - self._failed_before)
             os.write(self._file, json.dumps([kind, value]).encode() + b"\n")
 
     def give_up(self, error: BadInputError) -> NoReturn:
@@ -70,10 +84,16 @@ class _Order:
 
 
 class _Worker:
-    def __init__(self, first: _Order) -> None:
-        self._order, self._framework = first, False
+    def __init__(self, first: _Order, confinement: Confinement) -> None:
+        self._order, self._framework, self._by_os = first, False, confinement["by_os"]
+        gateway = Gateway(confinement["gateway"]) if "gateway" in confinement else None
+        for host, port in self._addresses(first.job["plan"].get("allow_hosts", ())):
+            if gateway and port and is_loopback(host):
+                gateway.forward(host, port)
         self._endpoint = Endpoint(live=is_live(first.job["plan"]))
-        self._guard = Guard(first.session, self._allowed())
+        self._guard = Guard(first.session, gateway)
+        self._watch()
+        self._diversion = Diversion(confinement, self._guard)
         hook_frameworks(self._on_framework)
         sys.argv = [first.job["agent"]]
         try:
@@ -86,12 +106,15 @@ class _Worker:
         self._framework = True
         self._order.report("framework", True)
 
-    def _allowed(self) -> list[Address]:
+    def _watch(self) -> None:
         plan = self._order.job["plan"]
         hosts = [*plan.get("allow_hosts", ())]
         hosts += self._endpoint.providers.values() if is_live(plan) else ()
+        self._guard.watch(self._order.session, self._endpoint.address, self._addresses(hosts))
+
+    def _addresses(self, hosts: Sequence[str]) -> list[Address]:
         try:
-            return [self._endpoint.address, *map(address_of, hosts)]
+            return list(map(address_of, hosts))
         except ValueError as error:
             self._order.give_up(BadInputError(f"{error}; write host or host:port."))
 
@@ -103,8 +126,13 @@ class _Worker:
 
     def run(self, order: _Order) -> NoReturn:
         self._order = order
-        self._guard.watch(order.session, self._allowed())
+        self._watch()
         order.report("framework", self._framework)
+        for log in self._diversion.logs:
+            order.report("log", log)
+        if order.job.get("inspect"):
+            order.session.inspect(self._framework)
+            _end()
         if path := order.job["plan"].get("policy"):
             try:
                 _enforce(path)
@@ -122,40 +150,40 @@ class _Worker:
         if child:
             return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         try:
-            self.run(_Order(line))
+            self.run(_Order(line, self._by_os, self._order.program))
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(1)
 
 
-def main(mark: str, warm: bool) -> None:
+def main(mark: str, confinement: Confinement, warm: bool) -> None:
     orders, output = os.fdopen(os.dup(0), "rb"), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     line = orders.readline()
-    first = _Order(line)
+    first = _Order(line, confinement["by_os"])
     usual = gc.get_threshold()
     gc.set_threshold(_IMPORT_GC_THRESHOLD)
-    worker = _Worker(first)
+    worker = _Worker(first, confinement)
     if gc.get_threshold()[0] == _IMPORT_GC_THRESHOLD:  # Or else the agent has set its own.
-        gc.freeze()
+        first.program.freeze()
         gc.set_threshold(*usual)
     if not (warm and worker.can_fork()):
         worker.run(first)
     first.watchdog.cancel()
     first.watchdog.join()
-    _warm_up()
+    _warm_up(first.program)
     while line:
         os.write(output, f"{mark}{worker.run_forked(line):4}".encode())
         line = orders.readline()
     _end()
 
 
-def _warm_up() -> None:
+def _warm_up(program: Program) -> None:
     """Do once what each child would do again."""
     importlib.import_module("steptrace_replay.endpoint.handler")
     options.current()
-    gc.freeze()  # A collection in a child would copy every page of the agent's libraries.
+    program.freeze()  # A collection in a child would copy every page of the agent's libraries.
 
 
 def _enforce(path: str) -> None:
@@ -174,11 +202,11 @@ def _later(seconds: float, action: Callable[[], None]) -> threading.Timer:
 
 
 def _end() -> NoReturn:
-    """The worker leads a session of its own, so its group is itself and the agent's children."""
+    """End the agent's children too: by the worker's group, or with bubblewrap's namespace."""
     if hasattr(os, "killpg") and os.getsid(0) == os.getpid():
         os.killpg(0, signal.SIGKILL)
     os._exit(0)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], "warm" in sys.argv[2:])
+    main(sys.argv[1], json.loads(sys.argv[2]), "warm" in sys.argv[3:])

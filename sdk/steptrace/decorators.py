@@ -13,7 +13,9 @@ from steptrace.targets import Hook, Target
 F = TypeVar("F", bound=Callable[..., Any])
 
 tool_names: set[str] = set()
-"""Of every ``@tool`` in the process, so that a case can tell a misspelt one."""
+"""Of every ``@tool`` in the process, so that replay knows which calls it can answer."""
+TARGET = "__steptrace_target__"
+"""The attribute by which replay recognises a decorated function."""
 
 
 @overload
@@ -93,7 +95,9 @@ def _decorate(
     )
     if hook == "tool":
         tool_names.add(target.name)
-    return functools.wraps(function)(_wrapper(target))
+    wrapper = functools.wraps(function)(_wrapper(target))
+    setattr(wrapper, TARGET, target)
+    return wrapper
 
 
 def _wrapper(target: Target) -> Callable[..., Any]:

@@ -53,11 +53,14 @@ def _unseen(run: Run) -> Iterator[tuple[Step, str, str]]:
     if not ids:
         return
     seen = _Seen()
-    has_request = False
+    has_request = has_spoken = False
     for step in run.steps:
         if not ids or "truncated" in step:
             return
-        seen.add(step, _SEEN_BEFORE)
+        # A framework's spans are passed the model's answers, and with them what it made up.
+        if not (has_spoken and step["kind"] == "span" and "hook" not in step):
+            seen.add(step, _SEEN_BEFORE)
+        has_spoken = has_spoken or (step["kind"] == "model" and "output" in step)
         if step["kind"] == "message" or step.get("hook") == "observe":
             seen.add(step, ("output",))
         has_request = has_request or "input" in step or step["kind"] == "message"

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from steptrace_analysis.errors import BadInputError
-from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, open_service
+from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, AllowWrite, open_service
 
 
 def evaluate(
@@ -26,6 +26,7 @@ def evaluate(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="HOST", help="A host that the agent may reach.")
     ] = None,
+    allow_write: AllowWrite = None,
     timeout: Annotated[float, typer.Option(min=0.1, help="Seconds that a trial may take.")] = 60,
     jobs: Annotated[int, typer.Option(min=1, max=64, help="Trials to run side by side.")] = 1,
     baseline: Annotated[
@@ -63,6 +64,7 @@ def evaluate(
         live=model == "live",
         policy=policy,
         allow_hosts=allow_host or (),
+        allow_write=allow_write or (),
         timeout_s=timeout,
         jobs=jobs,
         settings=load_settings(db),

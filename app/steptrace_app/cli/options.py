@@ -34,6 +34,10 @@ Url = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the HTTP API returns it.")]
+AllowWrite = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="A file or folder that the agent may really change."),
+]
 Query = Annotated[str, typer.Option("--query", "-q", help="Only the tasks that this search finds.")]
 Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="Only tasks started since: 7d, 2026-11-05, …")

@@ -7,7 +7,7 @@ import typer
 
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.service import Selection
-from steptrace_app.cli.options import AsJson, Db, Since, Until, Url
+from steptrace_app.cli.options import AllowWrite, AsJson, Db, Since, Until, Url
 
 
 def _many(metavar: str, help: str, *names: str) -> typer.models.OptionInfo:
@@ -33,7 +33,8 @@ def replay(
     file: Annotated[Path | None, typer.Option(help="Replay a saved recording instead.")] = None,
     save: Annotated[Path | None, typer.Option(help="Write the task to this file.")] = None,
     check: Annotated[
-        bool, typer.Option("--check", help="Only say whether the task can be replayed.")
+        bool,
+        typer.Option("--check", help="Only say whether it can be replayed, with --agent if given."),
     ] = False,
     model: Annotated[
         Literal["recorded", "live"],
@@ -62,6 +63,7 @@ def replay(
         Literal["stop", "continue"], typer.Option(help="Whether to go on with recorded answers.")
     ] = "stop",
     allow_host: Annotated[Texts, _many("HOST[:PORT]", "Let the agent connect there.")] = None,
+    allow_write: AllowWrite = None,
     policy: Annotated[Path | None, typer.Option(help="Enforce this policy file.")] = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Runs at a time. Default: the cores, up to 8.")
@@ -97,6 +99,7 @@ def replay(
         volatile=volatile or [],
         on_prompt_change=on_prompt_change,
         allow_hosts=allow_host or [],
+        allow_write=allow_write or [],
     )
     if from_step is not None:
         plan["from_step"] = from_step
@@ -104,7 +107,8 @@ def replay(
         plan["policy"] = str(policy.absolute())
     request = Request(
         subject=task_id if task_id is not None else file or Selection(query or "", since, until),
-        agent=None if check else agent,
+        agent=agent,
+        check=check or agent is None,
         plan=plan,
         save=save,
         limit=limit,

@@ -10,13 +10,14 @@ from typing import Any
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.service import Selection, Service
 from steptrace_analysis.task import Task
-from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, open_service
+from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, database, open_service
 from steptrace_app.config import load_settings
 from steptrace_app.terminal import replay_tables, replay_view
 from steptrace_app.terminal.console import print_json, say
 from steptrace_replay import Plan, ReplayResult
 from steptrace_replay.api import Replayer
 from steptrace_replay.batch import DEFAULT_JOBS, Replayed, replay_all
+from steptrace_replay.checking import check_with_agent
 from steptrace_replay.cohort import summarise_cohort
 from steptrace_replay.portable import load_recording, save_recording
 from steptrace_replay.process import Workers
@@ -30,7 +31,8 @@ class Request:
     subject: str | Path | Selection
     """A task's id, a recording's file, or a search."""
     agent: str | None
-    """``None`` runs nothing."""
+    check: bool
+    """Only say whether the task can be replayed."""
     plan: Plan
     save: Path | None
     limit: int | None
@@ -50,10 +52,10 @@ def run(request: Request, db: str | None, url: str | None) -> int:
     once = not isinstance(subject, Selection) and request.repeat == 1 and not request.sweep
     with ExitStack() as stack:
         service = None if isinstance(subject, Path) else stack.enter_context(open_service(db, url))
-        if service and request.agent:
+        if service and not request.check:
             service.add_steps([])  # A token that cannot store the run is refused before it starts.
-        settings = None if service else load_settings()
-        workers = stack.enter_context(Workers(warm=not once))
+        settings = load_settings(None if url or not service else database(db))
+        workers = stack.enter_context(Workers(warm=not once, settings=settings))
         replayer = Replayer(request.agent or "", workers, request.timeout_s, service, settings)
         if service is None:
             return _one_task(request, replayer, load_recording(str(subject), settings))
@@ -67,7 +69,9 @@ def _one_task(request: Request, replayer: Replayer, task: Task) -> int:
         save_recording(task, request.save)
         say(f"Saved. Replay it with --file {request.save}", stderr=True)
     readiness = check_replayable(task, request.plan)
-    if request.agent is None:
+    if request.check and request.agent:
+        readiness = check_with_agent(task, request.plan, replayer)
+    if request.check:
         request.show(readiness, replay_view.print_readiness)
         return 0 if readiness["replayable"] or request.save else CHECK_FAILED
     for lack in readiness["lacks"] if readiness["replayable"] else ():

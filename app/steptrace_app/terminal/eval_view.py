@@ -4,6 +4,7 @@ from textwrap import indent
 
 from steptrace_analysis.formats import count, money, number, percent
 from steptrace_app.terminal.console import say
+from steptrace_app.terminal.replay_tables import print_isolation
 from steptrace_replay.cases.report import CaseResult, Report, explain
 
 _MARKS = {"passed": ("PASS ", "green"), "failed": ("FAIL ", "red"), "error": ("ERROR", "yellow")}
@@ -37,6 +38,7 @@ def print_summary(report: Report) -> None:
         figures["pass^k"] = "  ".join(f"k={k}: {chances[k - 1]['value']:.3f}" for k in shown)
     for label, value in figures.items() if report["success_rate"] is not None else ():
         say(f"{label:<18} {value}")
+    print_isolation([trial["isolation"] for case in report["cases"] for trial in case["trials"]])
     if comparison := report["baseline"]:
         worse = ", ".join(comparison["regressions"])
         say(f"\nWorse than the baseline: {worse or 'none'}", "red" if worse else "green")

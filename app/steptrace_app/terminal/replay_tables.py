@@ -10,12 +10,14 @@ from steptrace_analysis.formats import count, money, number, one_line, percent
 from steptrace_app.terminal.console import console, plain, say
 from steptrace_replay.cohort import Cohort
 from steptrace_replay.faults import FAULT_TYPES
+from steptrace_replay.result import Isolation
 from steptrace_replay.sweep import Probe, Sweep
 from steptrace_replay.trials import Trials
 
 T = TypeVar("T")
 
 _MOST_GROUPS = 10
+_MOST_FILES = 10
 _STATUS_STYLES = {"handled": "green", "mishandled": "bold red"}
 
 
@@ -65,6 +67,7 @@ def print_cohort(cohort: Cohort) -> None:
     if (more := len(cohort["divergences"]) - _MOST_GROUPS) > 0:
         say(f"\n… and {count(more, 'more group')}; --json lists them all.")
     print_spent(cohort["spent_usd"])
+    print_isolation(result["isolation"] for result in cohort["results"])
 
 
 def print_trials(trials: Trials) -> None:
@@ -88,6 +91,7 @@ def print_trials(trials: Trials) -> None:
         ],
     )
     print_spent(trials["spent_usd"])
+    print_isolation(result["isolation"] for result in trials["results"])
 
 
 def print_sweep(sweep: Sweep) -> None:
@@ -107,6 +111,7 @@ def print_sweep(sweep: Sweep) -> None:
     if not any(probe["fault"] == "lost" for probe in sweep["probes"]):
         say("No tool is marked side_effect, so no reply was lost.", "dim")
     print_spent(sweep["spent_usd"])
+    print_isolation(probe["result"]["isolation"] for probe in sweep["probes"])
 
 
 def _cell(probe: Probe | None) -> Any:
@@ -114,6 +119,18 @@ def _cell(probe: Probe | None) -> Any:
         return ""
     text = ", ".join(probe["problems"]) or probe["status"]
     return plain(text.replace("_", " "), _STATUS_STYLES.get(probe["status"], "yellow"))
+
+
+def print_isolation(isolations: Iterable[Isolation | None]) -> None:
+    """Of one run or of many, each fact once."""
+    known = [isolation for isolation in isolations if isolation]
+    for summary, level in {one["summary"]: one["level"] for one in known}.items():
+        say(summary, "dim" if level == "os" else "yellow")
+    if opened := dict.fromkeys(phrase for one in known for phrase in one["opened"]):
+        say(f"Opened: {'; '.join(opened)}", "yellow")
+    if files := sorted({file for one in known for file in one["files"]}):
+        more = f" and {len(files) - _MOST_FILES:,} more" if len(files) > _MOST_FILES else ""
+        say(f"The agent tried to change, in vain: {', '.join(files[:_MOST_FILES])}{more}")
 
 
 def print_spent(usd: float | None) -> None:

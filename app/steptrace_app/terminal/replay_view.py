@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from steptrace_app.terminal.console import say
-from steptrace_app.terminal.replay_tables import print_spent
+from steptrace_app.terminal.replay_tables import print_isolation, print_spent
 from steptrace_replay.result import Divergence, Readiness, ReplayResult
 from steptrace_replay.wording import sides
 
@@ -12,10 +12,16 @@ _STYLES = {"identical": "bold green", "diverged": "bold yellow"}
 
 
 def print_readiness(readiness: Readiness) -> None:
-    can = readiness["replayable"]
-    say(f"The task {'can' if can else 'cannot'} be replayed.", "bold green" if can else "bold red")
-    for lack in readiness["lacks"]:
-        say(lack)
+    if not readiness["replayable"]:
+        say("The task cannot be replayed.", "bold red")
+    elif not readiness["whole"]:
+        say("Only part of the task can be replayed.", "bold yellow")
+    elif readiness["unknown"]:
+        say("The recording is complete, but not everything could be checked.", "bold yellow")
+    else:
+        say("The task can be replayed.", "bold green")
+    for text in (*readiness["lacks"], *readiness["unknown"]):
+        say(text)
 
 
 def print_replay(result: ReplayResult, already_said: Sequence[str] = ()) -> None:
@@ -38,6 +44,7 @@ def print_replay(result: ReplayResult, already_said: Sequence[str] = ()) -> None
     if (more := len(result["divergences"]) - _SHOWN) > 0:
         say(f"\n… and {more} more; --json lists them all.")
     print_spent(result["spent_usd"])
+    print_isolation([result["isolation"]])
     if result["replay_task_id"]:
         say(f"\nStored as {result['replay_task_id']}", "dim")
 

@@ -12,16 +12,21 @@ from steptrace_replay.cases.call_checks import calls_of
 from steptrace_replay.cases.files import Case
 from steptrace_replay.cases.patterns import call_text, value_text
 from steptrace_replay.cases.report import Failure, Trial
+from steptrace_replay.doubts import cut_off, provider_failure
 from steptrace_replay.run import Run
 
 _MOST_LINES = 60
 
 
 def judge(case: Case, run: Run, task: Task, seconds: float) -> Trial:
+    if obstacle := _obstacle(run, task):
+        return not_run(obstacle, run.printed, seconds)
     try:
         failures = _failures(case, run, task)
     except BadInputError as error:
         return not_run(f"{case.file}: {error}", run.printed, seconds)
+    if doubt := (cut_off(run) if failures else _unwatched(case, run, task)):
+        return not_run(f"The case cannot be judged: {doubt}.", run.printed, seconds)
     return Trial(
         status="failed" if failures else "passed",
         failures=failures,
@@ -36,7 +41,29 @@ def judge(case: Case, run: Run, task: Task, seconds: float) -> Trial:
         seconds=seconds,
         printed=run.printed if failures else "",
         task_id=None,
+        isolation=None,
     )
+
+
+def _obstacle(run: Run, task: Task) -> str | None:
+    if run.miss and run.miss["type"] == "unmocked_tool":
+        return run.miss["message"]
+    failure = provider_failure(task["steps"], run)
+    gave_up = failure and (failure["step_id"] or run.error or run.raised)
+    return failure["message"] if failure and gave_up else None
+
+
+def _unwatched(case: Case, run: Run, task: Task) -> str | None:
+    """A limit on a tool is kept by any run whose calls of it no mock would see."""
+    unseen = set(run.unseen) - {call.get("tool_name") for call in calls_of(task)}
+    for one in case.expectations:
+        if one.limits_tool in unseen:
+            return (
+                f"the model asked for {one.limits_tool}, and no mock has that name, so {one.key} "
+                f"could not fail. Put @steptrace.tool(name={one.limits_tool!r}) on its function, "
+                "or use the decorated function's name in the case"
+            )
+    return None
 
 
 def not_run(error: str, printed: str, seconds: float) -> Trial:
@@ -54,6 +81,7 @@ def not_run(error: str, printed: str, seconds: float) -> Trial:
         seconds=seconds,
         printed=printed,
         task_id=None,
+        isolation=None,
     )
 
 

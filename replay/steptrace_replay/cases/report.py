@@ -12,6 +12,7 @@ from steptrace_analysis.calls import known_cost
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.evals import PassRate, pass_rate
 from steptrace_analysis.jsontext import loads
+from steptrace_replay.result import Isolation
 
 Status = Literal["passed", "failed", "error"]
 """``error`` means that the case could not be run or judged, which says nothing of the agent."""
@@ -41,6 +42,7 @@ class Trial(TypedDict):
     printed: str
     task_id: str | None
     """Its id on the server, if it was sent to one."""
+    isolation: Isolation | None
 
 
 class CaseResult(TypedDict):

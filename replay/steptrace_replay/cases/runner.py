@@ -38,6 +38,7 @@ class Options:
     policy: Path | None = None
     """Takes the place of each case's own."""
     allow_hosts: Sequence[str] = ()
+    allow_write: Sequence[str] = ()
     timeout_s: float = 60
     jobs: int = 1
     import_path: Sequence[str] = ()
@@ -49,7 +50,7 @@ class Runner:
 
     def __init__(self, options: Options, keep: Keep | None = None) -> None:
         self._options, self._keep = options, keep
-        self._workers = Workers(import_path=options.import_path)
+        self._workers = Workers(options.import_path, settings=options.settings)
         self._pool = ThreadPoolExecutor(options.jobs)
 
     def __enter__(self) -> Self:
@@ -87,6 +88,7 @@ class Runner:
         options = self._options
         live = options.live or case.model_turns is None
         plan = Plan(model="live" if live else "recorded", allow_hosts=list(options.allow_hosts))
+        plan["allow_write"] = list(options.allow_write)
         if policy := options.policy or case.policy:
             plan["policy"] = str(policy.resolve())
         entry = Step(task_id=case.task_id, step_id="task", kind="task", input=case.input)
@@ -111,6 +113,7 @@ class Runner:
             trial = not_run(run.error, run.printed, seconds)
         else:
             trial = judge(case, run, self._assemble(job, run, events), seconds)
+        trial["isolation"] = run.isolation
         if self._keep:
             self._keep(case, trial, events)
         return trial

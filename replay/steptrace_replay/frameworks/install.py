@@ -9,6 +9,7 @@ from steptrace_replay.patching import Patch, after_import
 _PATCHES: dict[str, Patch] = {
     "pydantic_ai": pydantic_ai_tools.patch,
     "agents.tool": openai_agents_tools.patch,
+    "agents.handoffs": openai_agents_tools.patch_handoffs,
     "langchain_core.tools.base": langchain_tools.patch,
 }
 

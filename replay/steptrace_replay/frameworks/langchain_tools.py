@@ -4,9 +4,11 @@
 """
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 from steptrace.runtime import Shape
+from steptrace_replay.frameworks import registry
 from steptrace_replay.frameworks.substitute import substitute
 
 
@@ -41,6 +43,11 @@ def patch(module: Any) -> None:
         return await arun(copy, tool_input, *args, **kwargs)
 
     module.BaseTool.run, module.BaseTool.arun = run_answered, arun_answered
+    registry.track(module.BaseTool, _described)
+
+
+def _described(tool: Any) -> Iterator[registry.Entry]:
+    yield tool.name, [getattr(tool, name, None) for name in ("func", "coroutine", "_run", "_arun")]
 
 
 def _content(output: Any) -> Any:

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from steptrace_replay.frameworks import registry
 from steptrace_replay.frameworks.substitute import substitute
 
 
@@ -22,6 +23,12 @@ def patch(module: Any) -> None:
             setattr(owner, name, _answered(getattr(owner, name), tool.name))
 
     module.FunctionTool.__post_init__ = finish_answered
+    registry.track(module.FunctionTool, lambda tool: [(tool.name, [])])
+
+
+def patch_handoffs(module: Any) -> None:
+    if hasattr(module, "Handoff"):
+        registry.track(module.Handoff, lambda handoff: [(handoff.tool_name, [])])
 
 
 def _answered(invoke: Any, name: str) -> Any:

@@ -1,9 +1,12 @@
 """pydantic-ai: every agent gets a capability that answers its tools."""
 
 import functools
+import sys
+from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from steptrace_replay.frameworks import registry
 from steptrace_replay.frameworks.substitute import substitute
 
 _requested: ContextVar[Any] = ContextVar("steptrace.pydantic_ai_call")
@@ -34,6 +37,13 @@ def patch(library: Any) -> None:
         def get_wrapper_toolset(self, toolset: Any) -> Any:
             return Answered(toolset)
 
+        async def before_model_request(self, ctx: Any, request_context: Any) -> Any:
+            offer = request_context.model_request_parameters
+            # An external tool is handed back to the agent's own code to run.
+            tools = (*offer.function_tools, *offer.output_tools)
+            registry.names.update(tool.name for tool in tools if tool.kind != "external")
+            return request_context
+
         async def wrap_tool_execute(
             self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any
         ) -> Any:
@@ -50,3 +60,10 @@ def patch(library: Any) -> None:
         create(agent, *args, capabilities=[*(capabilities or ()), Replay()], **kwargs)
 
     library.Agent.__init__ = create_answered
+    registry.track(library.Agent, _described)
+
+
+def _described(agent: Any) -> Iterator[registry.Entry]:
+    for toolset in agent.toolsets:
+        if isinstance(toolset, sys.modules["pydantic_ai"].FunctionToolset):
+            yield from ((name, [tool.function]) for name, tool in toolset.tools.items())
