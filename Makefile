@@ -3,13 +3,16 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE # Or each process would compile steptrace again.
 INSTALLED := .venv/.installed
 
-.PHONY: demo test check bench installs reference install
+.PHONY: demo test frameworks check bench installs reference install
 
 demo: $(INSTALLED)
 	$(BIN)/steptrace demo
 
 test: $(INSTALLED)-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+
+frameworks: $(INSTALLED)-dev $(INSTALLED)-frameworks
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/frameworks
 
 check: $(INSTALLED)-dev
 	$(BIN)/ruff check .
@@ -41,3 +44,10 @@ $(INSTALLED)-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing into .venv. The first time takes a minute or two."
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $(INSTALLED) $@
+
+# Their pins conflict with those of the development environment.
+$(INSTALLED)-frameworks: tests/frameworks/requirements.txt tests/frameworks/constraints.txt | $(BIN)/pip
+	$(PYTHON) -m venv .venv/frameworks
+	.venv/frameworks/bin/pip install --quiet --constraint $(word 2,$^) --requirement $<
+	.venv/frameworks/bin/pip install --quiet --no-deps --editable .
+	@touch $@

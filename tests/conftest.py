@@ -1,6 +1,8 @@
 import gc
 import os
+import shutil
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import Phase, settings
@@ -8,7 +10,9 @@ from hypothesis.internal.conjecture import providers
 
 from steptrace_analysis.settings import Settings
 from steptrace_app.service.local import LocalService
+from steptrace_replay import bubblewrap
 from steptrace_store.opening import open_engine
+from tests.ledger import keeping_a_ledger
 from tests.servers import serving
 from tests.support import ROOT
 
@@ -63,3 +67,30 @@ def server(tmp_path_factory):
     """One server process for all tests, so each uses ids of its own. See also ``serving``."""
     with serving(tmp_path_factory.mktemp("server") / "server.duckdb") as server:
         yield server
+
+
+@pytest.fixture
+def ledger(tmp_path, monkeypatch):
+    with keeping_a_ledger(tmp_path, monkeypatch) as ledger:
+        yield ledger
+
+
+@pytest.fixture
+def with_bubblewrap():
+    if problem := bubblewrap.why_unusable():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"bubblewrap {problem}")
+
+
+@pytest.fixture
+def without_bubblewrap(monkeypatch):
+    folders = os.environ["PATH"].split(os.pathsep)
+    kept = [folder for folder in folders if not Path(folder, "bwrap").exists()]
+    monkeypatch.setenv("PATH", os.pathsep.join(kept))
+    assert shutil.which("bwrap") is None
+
+
+@pytest.fixture(params=["os", "python"])
+def level(request):
+    """Runs a test under each level of isolation."""
+    request.getfixturevalue("with_bubblewrap" if request.param == "os" else "without_bubblewrap")
+    return request.param

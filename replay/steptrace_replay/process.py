@@ -45,10 +45,11 @@ class Workers:
         warm: bool = True,
         on_progress: Callable[[int | None], None] | None = None,
         settings: "Settings | None" = None,
+        python: str | None = None,
     ) -> None:
         """``on_progress`` is told a slow run's steps so far, or ``None`` until it has started."""
         self._import_path, self._warm, self._on_progress = import_path, warm, on_progress
-        self._settings = settings
+        self._settings, self._python = settings, python or sys.executable
         self._isolation = os.environ.get(sandbox.VARIABLE, "").strip().lower() or (
             settings.replay.isolation if settings else "auto"
         )
@@ -110,7 +111,7 @@ class Workers:
 
     def _start(self, access: Access) -> "_Process":
         environment = agent_environment(self._import_path, self._settings)
-        return _Process(Sandbox(access, self._isolation), environment, self._warm)
+        return _Process(Sandbox(access, self._isolation), self._python, environment, self._warm)
 
     def _tick(self, report: BinaryIO, run: Run) -> None:
         if self._on_progress:
@@ -120,7 +121,9 @@ class Workers:
 
 
 class _Process:
-    def __init__(self, sandbox: Sandbox, environment: dict[str, str], warm: bool) -> None:
+    def __init__(
+        self, sandbox: Sandbox, python: str, environment: dict[str, str], warm: bool
+    ) -> None:
         self.sandbox, self.ended = sandbox, False
         self.busy = threading.Lock()
         """Held during a run, which needs the sandbox's files even after the process has ended."""
@@ -128,7 +131,7 @@ class _Process:
         self._ends: queue.SimpleQueue[tuple[int | None, bytes]] = queue.SimpleQueue()
         # -P: a file of the agent's must not stand in for a module that the worker needs.
         # -B: bytecode would count among the files that the agent tried to change.
-        command = [*sandbox.command, sys.executable, "-PBu", "-m", "steptrace_replay.worker"]
+        command = [*sandbox.command, python, "-PBu", "-m", "steptrace_replay.worker"]
         command += [self._mark, json.dumps(sandbox.confinement)]
         self._process: Any = subprocess.Popen(
             [*command, "warm"] if warm else command,

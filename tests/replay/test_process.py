@@ -128,7 +128,8 @@ def test_progress_is_told_while_the_agent_runs(task, tmp_path):
             (tmp_path / "seen").touch()
 
     with Workers(on_progress=on_progress) as workers:
-        assert Replayer("shop:waits", workers).replay(task, {})[0]["verdict"] == "identical"
+        result, _ = Replayer("shop:waits", workers).replay(task, {"allow_write": [str(tmp_path)]})
+    assert result["verdict"] == "identical"
 
 
 def is_alive(pid):

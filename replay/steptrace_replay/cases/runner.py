@@ -42,6 +42,7 @@ class Options:
     timeout_s: float = 60
     jobs: int = 1
     import_path: Sequence[str] = ()
+    python: str | None = None
     settings: Settings = field(default_factory=Settings)
 
 
@@ -50,7 +51,9 @@ class Runner:
 
     def __init__(self, options: Options, keep: Keep | None = None) -> None:
         self._options, self._keep = options, keep
-        self._workers = Workers(options.import_path, settings=options.settings)
+        self._workers = Workers(
+            options.import_path, settings=options.settings, python=options.python
+        )
         self._pool = ThreadPoolExecutor(options.jobs)
 
     def __enter__(self) -> Self:

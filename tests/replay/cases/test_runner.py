@@ -116,7 +116,8 @@ def test_a_check_that_fails_differs_from_one_that_is_broken(run_case):
 
 
 def test_trials_are_counted(run_case, tmp_path):
-    result = run_case(case(json.dumps(str(tmp_path / "runs"))), "flaky", trials=4)
+    runs = str(tmp_path / "runs")
+    result = run_case(case(json.dumps(runs)), "flaky", trials=4, allow_write=[runs])
     assert (result["status"], result["passed_trials"]) == ("failed", 2)
 
 
