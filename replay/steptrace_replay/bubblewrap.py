@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 MEMORY = Path("/dev/shm")
@@ -47,7 +48,7 @@ class Bubblewrap:
 
     def takes_writes(self) -> list[Path]:
         """An overlay copies a file's folders with it, and only root may copy another user's."""
-        return [path for path in self.layers if os.access(path, os.W_OK)]
+        return [path for path in self.layers if _is_ours(path)]
 
 
 def why_unusable() -> str | None:
@@ -98,12 +99,18 @@ def _to_cover() -> list[Path]:
             yield path
 
     covered = list(below(Path("/"), mounts.get(Path("/"), False)))
-    for used in (Path.cwd(), Path.home().resolve(), Path(tempfile.gettempdir()).resolve()):
-        for path in (*reversed(used.parents), used):
-            if not set(covered).isdisjoint((path, *path.parents)) and os.access(path, os.W_OK):
-                covered += [path] if path not in covered else []
-                break
+    # The user's own folders get overlays of their own, so that none of another's is copied.
+    for used in (Path.home().resolve(), Path.cwd()):
+        ours = list(takewhile(_is_ours, (used, *used.parents)))
+        if ours and ours[-1] not in covered and not set(covered).isdisjoint(ours[-1].parents):
+            covered.append(ours[-1])
     return covered
+
+
+def _is_ours(path: Path) -> bool:
+    with suppress(OSError):
+        return os.geteuid() in (0, path.stat().st_uid)
+    return False
 
 
 def _mounts() -> dict[Path, bool]:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import cast
 
+from steptrace import options
 from steptrace.event import Step
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsontext import dumps
@@ -68,7 +69,8 @@ class WhatIf:
         self._struck.pop(key, None)
         if step_id in self._results:
             value = self._results[step_id]
-            reason = f"and got {one_line(dumps(value).decode(), 60)} as its result"
+            shown = dumps(options.current().privacy.redactor.value(value)).decode()
+            reason = f"and got {one_line(shown, 60)} as its result"
             return self._made(ask, answer_step(ask.hook, value), Miss("what_if", reason, recorded))
         if ask.hook == "tool" and not isinstance(found, dict):
             return self._missed(ask, found or Miss("unrecorded_call", "which has no answer"))
