@@ -19,7 +19,8 @@ def new_run_id() -> str:
     return f"eval-{os.urandom(6).hex()}"
 
 
-def _run_of(task: TaskSummary) -> str | None:
+def run_of(task: TaskSummary) -> str | None:
+    """``None`` for a trial that ``steptrace eval`` did not store."""
     match = _RUN.fullmatch(task["task_id"])
     return match and match[1]
 
@@ -35,23 +36,36 @@ class Cell:
         return sum(trial["success"] is True for trial in self.trials)
 
     @property
-    def rate(self) -> float:
-        return self.passed / len(self.trials)
+    def rated(self) -> list[TaskSummary]:
+        """The trials that passed or failed. The others could not run, or were not received."""
+        return [trial for trial in self.trials if trial["success"] is not None]
+
+    @property
+    def not_run(self) -> int:
+        return len(self.trials) - len(self.rated)
+
+    @property
+    def passes(self) -> bool:
+        return self.passed == len(self.trials)
+
+    @property
+    def rate(self) -> float | None:
+        return self.passed / len(self.rated) if self.rated else None
 
     @property
     def telling(self) -> TaskSummary:
-        """A trial that failed, if any did."""
-        return next((trial for trial in self.trials if not trial["success"]), self.trials[0])
+        """A trial that failed or, failing that, one that could not run, if there is any."""
+        return min(self.trials, key=lambda trial: (False, None, True).index(trial["success"]))
 
 
 def arrange(newest_first: Iterable[TaskSummary]) -> dict[str, dict[str, Cell]]:
     """By version, the most recently run first, and then by case. A missing version is ``""``."""
     versions: dict[str, dict[str, Cell]] = {}
     for task in newest_first:
-        if task["case_id"] is None or task["success"] is None:
+        if task["case_id"] is None or (task["success"] is None and not run_of(task)):
             continue
         cell = versions.setdefault(task["version"] or "", {}).setdefault(task["case_id"], Cell())
-        if not cell.trials or _run_of(task) == _run_of(cell.trials[0]):
+        if not cell.trials or run_of(task) == run_of(cell.trials[0]):
             cell.trials.append(task)
     return versions
 

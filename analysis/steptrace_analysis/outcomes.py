@@ -14,6 +14,9 @@ SILENCE = timedelta(minutes=30)
 
 TERMINALS: tuple[Terminal, ...] = get_args(Terminal)
 
+COULD_NOT_RUN = "CASE_COULD_NOT_RUN"
+"""The terminal reason of a trial that is neither a success nor a failure."""
+
 _GOOD_END = r"(complet|succe|finish|resolv|solv|achiev|answer|done|ok|pass)"
 # `completed_without_errors` names a bad ending only to rule it out.
 _RULED_OUT = re.compile(r"\b(no|without|within|under) (errors?|failures?|budget|limits?)\b|无错误")

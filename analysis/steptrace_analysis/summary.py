@@ -10,6 +10,7 @@ from steptrace_analysis.calls import count_calls, is_counted, is_model_call, is_
 from steptrace_analysis.labels import gist
 from steptrace_analysis.merge import end_of, is_timed
 from steptrace_analysis.outcomes import (
+    COULD_NOT_RUN,
     Ending,
     default_success,
     ending,
@@ -29,6 +30,8 @@ def summarise(
     end = ending(steps)
     judged = verdict(steps, scores)
     assumed = default_success(end.outcome, escalated_is_success=settings.escalated_is_success)
+    if end.reason == COULD_NOT_RUN:
+        assumed = None
     timed = [step for step in steps if is_timed(step)]
     ended = max(map(end_of, steps))
     started_at = min(step["started_at"] for step in timed or steps)

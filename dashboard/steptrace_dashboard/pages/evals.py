@@ -3,8 +3,10 @@
 import streamlit as st
 
 from steptrace_analysis.calls import known_cost
-from steptrace_analysis.evals import ORIGIN, Cell, arrange
+from steptrace_analysis.eval_results import as_tested, reason
+from steptrace_analysis.evals import ORIGIN, Cell, arrange, run_of
 from steptrace_analysis.formats import count, local_time, money, number, percent
+from steptrace_analysis.task import TaskSummary
 from steptrace_dashboard.figures import meter
 from steptrace_dashboard.filters import Filters, period_picker, search_box
 from steptrace_dashboard.host import Host
@@ -25,7 +27,7 @@ def render(host: Host) -> None:
     filters = Filters.from_address()
     selection = filters.narrowed(term("origin", ORIGIN)).selection
     page = host.service.find_tasks(selection, limit=_MOST_TRIALS)
-    versions = arrange(page["tasks"])
+    versions = arrange(as_tested(host.service, selection, page["tasks"], host.settings))
     cut = f"Only the latest {_MOST_TRIALS:,} trials are read. Narrow the search for older ones."
     show(
         "evals",
@@ -62,15 +64,20 @@ def _content(host: Host, filters: Filters, versions: Versions) -> Child:
     asked = st.query_params.get("version"), st.query_params.get("against")
     new = asked[0] if asked[0] in versions else next(iter(versions))
     others = [version for version in versions if version != new]
+    others.sort(key=lambda version: not any(cell.rated for cell in versions[version].values()))
     old = asked[1] if asked[1] in others else next(iter(others), None)
     now, before = versions[new], versions[old] if old is not None else {}
-    moves = {case: now[case].rate - before[case].rate for case in now if case in before}
+    rates = {case: (now[case].rate, before[case].rate) for case in now if case in before}
+    moves = {case: a - b for case, (a, b) in rates.items() if a is not None and b is not None}
     against = f"against {_label(old)}, of {count(len(moves), 'shared case')}" if moves else None
-    passing = sum(cell.rate == 1 for cell in now.values())
+    not_run = sum(cell.not_run > 0 for cell in now.values())
     return [
         el(
             "div.cards",
-            card("Cases passing", f"{passing:,} of {len(now):,}", f"in {_label(new)}"),
+            _passing(new, now, before),
+            card("Could not run", number(not_run), "neither passed nor failed")
+            if not_run
+            else None,
             card("Worse", number(sum(m < 0 for m in moves.values())), against) if moves else None,
             card("Better", number(sum(m > 0 for m in moves.values())), against) if moves else None,
         ),
@@ -79,6 +86,18 @@ def _content(host: Host, filters: Filters, versions: Versions) -> Child:
         heading("Cases", "those that got worse come first"),
         _cases(host, versions, new, old, moves),
     ]
+
+
+def _passing(version: str, now: dict[str, Cell], before: dict[str, Cell]) -> Node:
+    runs = [run_of(cell.trials[0]) for cell in now.values()]
+    earlier, absent = len(runs) - runs.count(runs[0]), len(before.keys() - now.keys())
+    return card(
+        "Cases passing",
+        f"{sum(cell.passes for cell in now.values()):,} of {len(now):,}",
+        f"in {_label(version)}",
+        f"{count(earlier, 'case')} from an earlier run" if earlier else None,
+        f"{count(absent, 'more case')} not run in this version" if absent else None,
+    )
 
 
 def _versions(versions: Versions, filters: Filters, new: str, old: str | None, zone: str) -> Node:
@@ -91,7 +110,8 @@ def _versions(versions: Versions, filters: Filters, new: str, old: str | None, z
     rows: list[list[Child]] = []
     for version, cells in list(versions.items())[:_MOST_VERSIONS]:
         trials = [trial for cell in cells.values() for trial in cell.trials]
-        calls = sum(trial["tool_calls"] for trial in trials)
+        rated = [trial for cell in cells.values() for trial in cell.rated]
+        not_run = sum(cell.not_run > 0 for cell in cells.values())
         unpriced = sum(trial["unpriced_calls"] for trial in trials)
         cost = known_cost(trial["cost_usd"] for trial in trials)
         choices = [choice("Show", version == new, version, new if version == old else old)]
@@ -102,10 +122,8 @@ def _versions(versions: Versions, filters: Filters, new: str, old: str | None, z
                 el("span.clip", _label(version), title=version),
                 el("span.row", list(choices)),
                 local_time(max(trial["started_at"] for trial in trials), zone),
-                number(len(cells)),
-                meter(sum(cell.passed for cell in cells.values()) / len(trials), "good"),
-                number(sum(trial["step_count"] for trial in trials) / len(trials), 1),
-                percent(sum(t["tool_failures"] for t in trials) / calls) if calls else "no calls",
+                number(len(cells)) + (f" ({not_run:,} could not run)" if not_run else ""),
+                *_rates(rated),
                 money(cost)
                 + (f" + {count(unpriced, 'unpriced call')}" if unpriced and cost else "")
                 if cost or not unpriced
@@ -116,6 +134,17 @@ def _versions(versions: Versions, filters: Filters, new: str, old: str | None, z
     return table(["Version", "", f"Last run ({zone})", *figures], rows, text=3)
 
 
+def _rates(rated: list[TaskSummary]) -> list[Child]:
+    if not rated:
+        return [muted(number(None))] * 3
+    calls = sum(trial["tool_calls"] for trial in rated)
+    return [
+        meter(sum(trial["success"] is True for trial in rated) / len(rated), "good"),
+        number(sum(trial["step_count"] for trial in rated) / len(rated), 1),
+        percent(sum(trial["tool_failures"] for trial in rated) / calls) if calls else "no calls",
+    ]
+
+
 def _cases(
     host: Host, versions: Versions, new: str, old: str | None, moves: dict[str, float]
 ) -> Child:
@@ -123,7 +152,7 @@ def _cases(
 
     def urgency(case: str) -> tuple[bool, bool, bool, str]:
         move = moves.get(case, 0)
-        return move >= 0, case not in now or now[case].rate == 1, move == 0, case
+        return move >= 0, case not in now or now[case].passes, move == 0, case
 
     cases = sorted(now | before, key=urgency)
     rows: list[list[Child]] = []
@@ -136,8 +165,13 @@ def _cases(
                 word = "same" if not moves[case] else "better" if moves[case] > 0 else "worse"
                 change = el("a.chip", f"{word}: compare", href=href)
             row += [_result(before.get(case)), change]
-        failed = case in now and now[case].rate < 1 and position < _MOST_REASONS
-        rows.append([*row, el("p", _reason(host, now[case])) if failed else None])
+        why: Child = None
+        if case in now and not now[case].passes:
+            trial = now[case].telling
+            why = el("a", "Open the trial", href=task_link(trial["task_id"]))
+            if position < _MOST_REASONS:
+                why = el("p", reason(host.service, trial)[:1000])
+        rows.append([*row, why])
     columns = [
         "Case",
         _label(new),
@@ -152,13 +186,10 @@ def _result(cell: Cell | None) -> Node:
     if cell is None:
         return muted("not run")
     trials, href = len(cell.trials), task_link(cell.telling["task_id"])
-    text = (
-        f"{cell.passed} of {trials} passed" if trials > 1 else "passed" if cell.rate else "failed"
-    )
-    return badge(text, "good" if cell.rate == 1 else "warn" if cell.rate else "bad", href=href)
-
-
-def _reason(host: Host, cell: Cell) -> str:
-    task = host.service.get_outline(cell.telling["task_id"])
-    comments = [score["comment"] for score in task["scores"] if "comment" in score]
-    return comments[-1][:1000] if comments else task["diagnosis"]["sentence"]
+    if not cell.rated:
+        return badge("could not run", "warn", href=href)
+    text = "passed" if cell.passes else "failed"
+    if trials > 1:
+        text = f"{cell.passed} of {trials} passed"
+        text += f", {cell.not_run} could not run" if cell.not_run else ""
+    return badge(text, "good" if cell.passes else "warn" if cell.passed else "bad", href=href)

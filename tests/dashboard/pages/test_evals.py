@@ -1,12 +1,17 @@
+import json
+import re
+
 from playwright.sync_api import expect
 
-from steptrace_analysis.service import Selection
+from steptrace_analysis.service import Deletion, Selection
+from steptrace_dashboard.verdicts import record_verdict
 from steptrace_replay.cases.files import load_suite
 from steptrace_replay.cases.runner import Options, Runner
 from steptrace_replay.cases.sending import Outbox
 from tests.dashboard.browsing import address, card, expect_task, figure, search, visit
-from tests.support import FIXTURES
+from tests.support import FIXTURES, ROOT
 
+AGENTS = "tests.replay.cases.agents"
 MARKUP = "**$1** <img src=//example.invalid/x> $2"
 
 
@@ -33,6 +38,36 @@ def test_a_case_from_the_button_runs_and_shows_on_the_evals_page(page, site, bro
     expect(card(page, "Cases passing")).to_contain_text("2 of 2in 1.9.1")
     row.get_by_role("link", name="better: compare").click()
     expect(page.get_by_text("STOP_NON_RETRYABLE").first).to_be_visible()
+
+
+def test_a_half_run_suite_is_counted_whole_and_verdicts_change_no_result(page, site, tmp_path):
+    def run(**expected):
+        cases = [
+            {"case_id": f"half-{name}", "input": [], "expected": one}
+            for name, one in expected.items()
+        ]
+        (tmp_path / "half.yaml").write_text("\n---\n".join(map(json.dumps, cases)))
+        outbox = Outbox("half", AGENTS)
+        with Runner(Options(f"{AGENTS}:scripted", import_path=[str(ROOT)]), outbox.add) as runner:
+            results = list(runner.run(load_suite([tmp_path])))
+        outbox.send(site.service)
+        return [result["trials"][0]["task_id"] for result in results]
+
+    good = {"max_steps": 1}
+    ids = run(a=good, b=good, c=good)
+    latest = run(a=good, b={"must_call": "weather"}, c={"check": "nowhere:check"})
+    for task_id, success in zip(latest, (False, True, True), strict=True):
+        record_verdict(site.service, task_id, success=success, note="my opinion")
+
+    visit(page, f"{site.url}/evals?q=case:half-*")
+    expect(figure(page, "Cases passing")).to_have_text("1 of 3")
+    expect(figure(page, "Could not run")).to_have_text("1")
+    expect(page.get_by_role("row").filter(has_text="(1 could not run)")).to_contain_text("50.0%")
+    for case, text in {"a": "passed$", "b": "failedExpected", "c": "not run.*nowhere"}.items():
+        row = page.get_by_role("row").filter(has_text=f"half-{case}")
+        expect(row).to_contain_text(re.compile(text))
+    expect(page.get_by_text("my opinion")).to_have_count(0)
+    site.service.delete(Deletion(task_ids=(*ids, *latest)))
 
 
 def test_a_backtest_can_be_narrowed_and_leads_to_the_stopped_step(page, site, broken):
