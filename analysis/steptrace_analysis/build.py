@@ -52,6 +52,7 @@ def task_from_steps(
     summary = summarise(task_id, steps, scores, settings)
     findings = find_all(steps, summary["outcome"], settings.findings)
     summary["finding_types"] = _types(findings)
+    summary["notes"] += notes
     return Task(
         **summary,
         input=task_input(steps),
@@ -59,7 +60,6 @@ def task_from_steps(
         diagnosis=diagnose(summary, steps, findings),
         findings=findings,
         scores=scores,
-        notes=list(notes),
         steps=steps,
         next_offset=None,
     )

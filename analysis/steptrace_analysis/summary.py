@@ -19,6 +19,7 @@ from steptrace_analysis.outcomes import (
 )
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Score, TaskSummary
+from steptrace_analysis.what_if import what_if_notes
 
 PRODUCTION = "production"
 _TOOL_PATH_LIMIT = 200
@@ -74,6 +75,7 @@ def summarise(
         error_tool=last_failure.get("tool_name") if last_failure else None,
         error_code=error_label(last_failure) if last_failure else None,
         finding_types=[],
+        notes=what_if_notes(steps),
         **count_calls(counted),
     )
 

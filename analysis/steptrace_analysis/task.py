@@ -86,6 +86,8 @@ class TaskSummary(Counters):
     error_code: str | None
     """That step's error code or, lacking one, its error type."""
     finding_types: list[str]
+    notes: list[str]
+    """What the reader should know about the recording, such as content capture being off."""
 
 
 class Diagnosis(TypedDict):
@@ -101,8 +103,6 @@ class Task(TaskSummary):
     diagnosis: Diagnosis
     findings: list[Finding]
     scores: list[Score]
-    notes: list[str]
-    """What the reader should know about the recording, such as content capture being off."""
     steps: list[Step]
     """In order, structure included. Each has a ``kind``, and a call has its ``cost_usd``."""
     next_offset: int | None

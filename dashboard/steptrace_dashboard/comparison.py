@@ -6,6 +6,7 @@ from steptrace.event import Step
 from steptrace_analysis.compare import Headline, Row, Side, compare_tasks
 from steptrace_analysis.formats import count, duration, money, one_line, words
 from steptrace_analysis.task import Task
+from steptrace_analysis.what_if import what_ifs
 from steptrace_dashboard.links import task_link
 from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice
 from steptrace_dashboard.task.outline import preview
@@ -59,6 +60,7 @@ def _headline(letter: str, task: Headline) -> Node:
         f"div.diagnosis.{task_tone(task)}",
         el("div.row", el("b", letter), name, outcome_badges(task)),
         el("p", task["diagnosis"]["sentence"]),
+        [el("p.what-if", note) for note in what_ifs(task)],
         el("p.clip", muted("Asked: "), task["title"]) if task["title"] else None,
         el("div.facts", [el("span", text) for text in figures if text]),
     )

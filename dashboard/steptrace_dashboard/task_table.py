@@ -7,6 +7,7 @@ from steptrace_analysis.service import Sort
 from steptrace_analysis.sheets import spend
 from steptrace_analysis.task import Counters, TaskSummary
 from steptrace_analysis.tones import OUTCOME_TONES, Tone
+from steptrace_analysis.what_if import what_ifs
 from steptrace_dashboard.links import task_link
 from steptrace_dashboard.nodes import Child, Node, badge, el, muted, table
 
@@ -81,7 +82,11 @@ def _cells(task: TaskSummary, timezone: str, href: str) -> list[Child]:
     about = " · ".join(filter(None, (task["goal"], task["title"])))
     name = el("a.row-link.mono", task["task_id"], href=href, title=task["task_id"])
     return [
-        [el("div.clip", name), el("div.clip.muted", about, title=about)],
+        [
+            el("div.clip", name),
+            el("div.clip.muted", about, title=about),
+            [el("div.clip.what-if", note, title=note) for note in what_ifs(task)],
+        ],
         outcome_badges(task),
         [
             el("div.clip", [badge(words(kind), "warn") for kind in task["finding_types"]]),

@@ -44,11 +44,11 @@ def read_summary(engine: Engine, task_id: str, now: datetime) -> TaskSummary | N
 
 def read_outline(engine: Engine, task_id: str, now: datetime) -> Task | None:
     with engine.snapshot():
-        statement = summaries(now).add_columns(tasks.c.revision, tasks.c.notes)
+        statement = summaries(now).add_columns(tasks.c.revision)
         found = engine.query(statement.where(tasks_named([task_id])))
         if not found:
             return None
-        revision, notes = found[0].pop("revision"), found[0].pop("notes")
+        revision = found[0].pop("revision")
 
         def rows(table: sa.Table, names: Any, *order: str) -> list[dict[str, Any]]:
             own = at_revision(table, revision) & (table.c.task_id == task_id)
@@ -68,7 +68,6 @@ def read_outline(engine: Engine, task_id: str, now: datetime) -> Task | None:
         diagnosis=diagnose(summary, its_steps, its_findings),
         findings=its_findings,
         scores=[score_from_row(row) for row in its_scores],
-        notes=notes,
         steps=its_steps,
         next_offset=None,
     )

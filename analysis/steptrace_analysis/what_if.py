@@ -1,0 +1,25 @@
+"""The notes in which a replayed run says what was injected into it."""
+
+from collections.abc import Sequence
+
+from steptrace.event import Step
+from steptrace.notes import WHAT_IF
+from steptrace_analysis.formats import one_line
+from steptrace_analysis.task import TaskSummary
+
+_LABEL = "What if: "
+_MOST_NOTES = 30
+_MOST_CHARS = 400
+
+
+def what_if_notes(steps: Sequence[Step]) -> list[str]:
+    """Any sender can set the attribute, so its type and size are checked."""
+    stated = (s.get("attributes", {}).get(WHAT_IF) for s in steps if s["kind"] == "task")
+    texts = [t for value in stated if isinstance(value, list) for t in value if isinstance(t, str)]
+    if len(texts) > _MOST_NOTES:
+        texts[_MOST_NOTES - 1 :] = [f"There are {len(texts) - _MOST_NOTES + 1:,} more changes."]
+    return [_LABEL + one_line(text, _MOST_CHARS) for text in texts]
+
+
+def what_ifs(task: TaskSummary) -> list[str]:
+    return [note for note in task["notes"] if note.startswith(_LABEL)]
