@@ -1,11 +1,16 @@
 """The dashboard as an ASGI application."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 import streamlit as st
 from streamlit.web.bootstrap import load_config_options
 
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.routes import page_routes
 from steptrace_dashboard.shell import run_page
+from steptrace_dashboard.task.runs import cancel_runs
 from steptrace_dashboard.theme import streamlit_theme
 from steptrace_dashboard.view import assets_route
 
@@ -29,6 +34,15 @@ def create_app(host: Host) -> st.App:
     def entry() -> None:
         run_page(host)
 
-    app = st.App(entry, routes=[assets_route(), *page_routes(host)])
+    app = st.App(entry, routes=[assets_route(), *page_routes(host)], lifespan=_lifespan)
     load_config_options(_OPTIONS | streamlit_theme())
     return app
+
+
+@asynccontextmanager
+async def _lifespan(_: st.App) -> AsyncIterator[None]:
+    """An agent's process has a session of its own, and would outlive the server."""
+    try:
+        yield
+    finally:
+        await asyncio.to_thread(cancel_runs)

@@ -9,6 +9,7 @@ from steptrace_analysis.jsontext import dumps
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.lookup import named_task
 from steptrace_dashboard.nodes import notice
+from steptrace_dashboard.rewording import reworded_step
 from steptrace_dashboard.task.context import messages_seen
 from steptrace_dashboard.task.detail import step_detail
 
@@ -21,7 +22,7 @@ def page_routes(host: Host) -> list[Route]:
             seen = messages_seen(host.service, found, params.get("model"))
         except SteptraceError as error:
             return _json(notice(str(error), tone="bad"))
-        return _json(step_detail(found, seen, host.settings.timezone))
+        return _json(step_detail(reworded_step(found), seen, host.settings.timezone))
 
     def lookup(request: Request) -> Response:
         return _json(named_task(host.service, request.query_params.get("q", "")))

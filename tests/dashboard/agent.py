@@ -1,3 +1,5 @@
+import time
+
 import steptrace
 
 
@@ -9,3 +11,13 @@ def greet(name):
 def hello(name):
     with steptrace.task("greeting", input=name):
         greet(name)
+
+
+def slow(name, seconds=6):
+    with steptrace.task("greeting", input=name):
+        greet(name)
+        time.sleep(seconds)
+
+
+def stuck(name):
+    slow(name, 600)

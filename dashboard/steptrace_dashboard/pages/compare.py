@@ -7,6 +7,7 @@ from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import compare_link
 from steptrace_dashboard.lookup import named_task
 from steptrace_dashboard.nodes import Node, el, muted, notice
+from steptrace_dashboard.rewording import reworded
 from steptrace_dashboard.view import show
 
 _MOST_WHOLE_STEPS = 2_000
@@ -33,7 +34,7 @@ def render(host: Host) -> None:
         left, right = (service.get_task(task["task_id"]) for task in (left, right))
     else:
         note = notice("A task this long is compared by its calls, hashes and errors only.")
-    show("comparison", note, comparison_view(left, right))
+    show("comparison", note, comparison_view(reworded(left), reworded(right)))
 
 
 def _field(name: str, value: str) -> Node:

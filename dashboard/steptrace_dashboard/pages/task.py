@@ -9,6 +9,7 @@ from steptrace_dashboard.filters import Filters, sort_from_address
 from steptrace_dashboard.host import Host
 from steptrace_dashboard.links import compare_link, link
 from steptrace_dashboard.nodes import Node, el, notice
+from steptrace_dashboard.rewording import reworded
 from steptrace_dashboard.task import header
 from steptrace_dashboard.task.actions import case_menu, evidence_menu, verdict_menu
 from steptrace_dashboard.task.lanes import lanes
@@ -17,7 +18,7 @@ from steptrace_dashboard.task.outline import outline
 from steptrace_dashboard.task.pictures import pictures
 from steptrace_dashboard.task.preload import add_details
 from steptrace_dashboard.task.related import related
-from steptrace_dashboard.task.replay import replay_controls, replay_result
+from steptrace_dashboard.task.replay import replay_controls
 from steptrace_dashboard.view import mount, show
 
 # Up to here a task is read whole, so that its rows can show arguments and messages.
@@ -58,7 +59,7 @@ def render(host: Host) -> None:
         actions,
         st.container(key="actions", horizontal=True, vertical_alignment="center", gap="xsmall"),
     ):
-        order = replay_controls(host, task)
+        replay_controls(host, task, replayed)
         match = similar["success"] if not task["success"] else None
         other, label = None, "Compare…"
         if task["replay_of"]:
@@ -71,8 +72,6 @@ def render(host: Host) -> None:
         case_menu(service, task_id)
         verdict_menu(service, task_id)
         evidence_menu(service, task_id)
-    with replayed:
-        replay_result(host, task_id, order)
     pictures(task)
     show("related", related(host, task, similar))
     if task["outcome"] == "running":
@@ -86,7 +85,7 @@ def _browse(q: str, text: str) -> Node:
 def _load(service: Service, task_id: str) -> tuple[Task, bool]:
     task = service.get_outline(task_id)
     whole = len(task["steps"]) <= _SMALL_TASK_STEPS
-    return service.get_task(task_id) if whole else task, whole
+    return reworded(service.get_task(task_id) if whole else task), whole
 
 
 @st.fragment(run_every=_FOLLOW_SECONDS)

@@ -1,6 +1,8 @@
 """The choice of mode and what-if beside the Replay button."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import streamlit as st
 
@@ -24,66 +26,59 @@ _MISSES = {"stop": "Stops the replay", "error": "Gets an error", "stub": "Gets n
 _MOST_CALLS = 500
 
 
-def plan_menu(task: Task) -> Callable[[], Plan]:
-    """Draw the menu. What it returns reads the choices, and raises if they cannot be run.
+def plan_menu(task: Task) -> None:
+    """Running a tool for real, or opening a host, is left to the command line."""
+    task_id, calls = task["task_id"], _tool_calls(task)
 
-    Running a tool for real, or opening a host, is left to the command line.
-    """
-    # Keys hold the task id, so a choice made for one task never applies to another.
-    key = f"replay-{task['task_id']}"
-    calls = _tool_calls(task)
-    chosen = (st.session_state.get(f"{key}-{name}") for name in ("mode", "change", "miss"))
-    plain = set(chosen) <= {None, "recorded", "none", "stop"}
-    start, call, change, text = 0, None, "none", ""
-    with st.popover("What if…" if plain else "What if… (on)", key=f"{key}-menu"):
-        mode = st.radio(
-            "Model",
-            list(_MODES),
-            format_func=_MODES.__getitem__,
-            key=f"{key}-mode",
-            horizontal=True,
-        )
+    def kept(name: str) -> dict[str, Any]:
+        return {"key": _key(task_id, name), "persist_state": "session"}
+
+    def choose(widget: Callable[..., Any], label: str, name: str, labels: dict[str, str]) -> Any:
+        return widget(label, list(labels), format_func=labels.__getitem__, **kept(name))
+
+    radio = partial(st.radio, horizontal=True)
+    chosen = {st.session_state.get(_key(task_id, name)) for name in ("mode", "change", "miss")}
+    plain = chosen <= {None, "recorded", "none", "stop"}
+    with st.popover("What if…" if plain else "What if… (on)", key=_key(task_id, "menu")):
+        mode = choose(radio, "Model", "mode", _MODES)
         if mode != "recorded":
             st.caption("Calls the real model with the server's keys, and costs money.")
         if mode == "from_step":
-            start = st.number_input("Last recorded step", 0, task["step_count"], key=f"{key}-from")
+            st.number_input("Last recorded step", 0, task["step_count"], **kept("from"))
         if calls:
             # A select box shows its options as plain text, so a tool's name is safe here.
-            call = st.selectbox(
-                "Tool call", list(calls), format_func=calls.__getitem__, key=f"{key}-call"
-            )
-            change = st.selectbox(
-                "What happens to it",
-                list(_CHANGES),
-                format_func=_CHANGES.__getitem__,
-                key=f"{key}-change",
-            )
-        if change == "set":
-            text = st.text_area("Result, as JSON or text", key=f"{key}-value")
-        elif change == "error":
-            text = st.text_input("Error code", placeholder="UNAVAILABLE", key=f"{key}-code")
-        miss = st.radio(
-            "A call that was never recorded",
-            list(_MISSES),
-            format_func=_MISSES.__getitem__,
-            key=f"{key}-miss",
-            horizontal=True,
-        )
+            choose(st.selectbox, "Tool call", "call", calls)
+            change = choose(st.selectbox, "What happens to it", "change", _CHANGES)
+            if change == "set":
+                st.text_area("Result, as JSON or text", **kept("value"))
+            elif change == "error":
+                st.text_input("Error code", placeholder="UNAVAILABLE", **kept("code"))
+        choose(radio, "A call that was never recorded", "miss", _MISSES)
 
-    def read() -> Plan:
-        plan = Plan(model="live" if mode == "live" else "recorded", on_miss=miss)  # type: ignore[typeddict-item]
-        if mode == "from_step":
-            plan["from_step"] = start
-        if call and change == "set":
-            if not text.strip():
-                raise BadInputError("Type the result that the call should return.")
-            plan["results"] = [{"step": call, "value": parse_value(text)}]
-        elif call and change != "none":
-            fault = Fault(type=change, step=call)  # type: ignore[typeddict-item]
-            plan["faults"] = [fault | {"code": text.strip()} if text.strip() else fault]
-        return plan
 
-    return read
+def chosen_plan(task_id: str) -> Plan:
+    """Read the menu's choices. Raises ``BadInputError`` if they cannot be run."""
+
+    def chosen(name: str, default: Any = "") -> Any:
+        return st.session_state.get(_key(task_id, name)) or default
+
+    mode, call, change = chosen("mode"), chosen("call"), chosen("change", "none")
+    plan = Plan(model="live" if mode == "live" else "recorded", on_miss=chosen("miss", "stop"))
+    if mode == "from_step":
+        plan["from_step"] = chosen("from", 0)
+    if change == "set":
+        if not chosen("value").strip():
+            raise BadInputError("Under “What if…”, type the result that the call should return.")
+        plan["results"] = [{"step": call, "value": parse_value(chosen("value"))}]
+    elif change != "none":
+        fault, code = Fault(type=change, step=call), chosen("code").strip()
+        plan["faults"] = [fault | {"code": code} if change == "error" and code else fault]
+    return plan
+
+
+def _key(task_id: str, name: str) -> str:
+    """It holds the task id, so a choice made for one task never applies to another."""
+    return f"what-if-{name}-{task_id}"
 
 
 def _tool_calls(task: Task) -> dict[str, str]:
