@@ -13,8 +13,11 @@ _MOST_CHARS = 400
 
 
 def what_if_notes(steps: Sequence[Step]) -> list[str]:
-    """Any sender can set the attribute, so its type and size are checked."""
-    stated = (s.get("attributes", {}).get(WHAT_IF) for s in steps if s["kind"] == "task")
+    """A case's trial has none, since it departs from no recording.
+
+    Any sender can set the attribute, so its type and size are checked.
+    """
+    stated = (s.get("attributes", {}).get(WHAT_IF) for s in steps if "replay_of" in s)
     texts = [t for value in stated if isinstance(value, list) for t in value if isinstance(t, str)]
     if len(texts) > _MOST_NOTES:
         texts[_MOST_NOTES - 1 :] = [f"There are {len(texts) - _MOST_NOTES + 1:,} more changes."]

@@ -40,7 +40,9 @@ class Outbox:
             elif not ran and (event.get("kind") == "task" or "terminal" in event):
                 event.update({"terminal": "unknown", "terminal_reason": COULD_NOT_RUN})
         self._events += events
-        opener = next(event for event in events if event.get("kind") == "task")
+        opener = next(event for event in reversed(events) if event.get("kind") == "task")
+        if trial["error"]:
+            opener["error_message"] = trial["error"]
         self._openings.append({name: value for name, value in opener.items() if name in _OPENING})
         reasons = [f"Expected: {f['expected']}. Actual: {f['actual']}" for f in trial["failures"]]
         comment = trial["error"] or "\n".join(reasons)

@@ -39,6 +39,7 @@ def test_a_trial_that_could_not_run_is_in_no_rate_and_has_the_version_of_its_run
     [(version, cells)] = read(service).items()
     assert (version, cells["a"].rate, cells["a"].passes) == ("v2", 1, False)
     assert reason(service, cells["a"].telling) == "no module"
+    assert service.get_step(cells["a"].telling["task_id"], "task")["error_message"] == "no module"
     assert [service.stats(TRIALS)[name] for name in ("tasks", "rated")] == [2, 1]
 
 
