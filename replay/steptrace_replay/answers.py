@@ -31,7 +31,12 @@ class Ask:
     hook: Hook
     name: str
     arguments: Any
-    """From the endpoint: ``messages`` in the normal form, ``tools``, ``tool_choice``, ``model``."""
+    """From the endpoint: ``messages`` in the normal form, ``tools``, ``tool_choice``, ``model``.
+
+    A request that continues a history kept by the provider also has ``continues``, its id;
+    ``sent``, the messages that the request itself held; and ``whole``, whether ``messages`` goes
+    back to the start of that history.
+    """
     args_hash: str
     via: Via = "decorator"
     call_id: str | None = None
@@ -43,6 +48,8 @@ class Ask:
     """Where a source puts the differences that don't stop the run."""
     notes: list[str] = field(default_factory=list)
     """Where it says what it could not check."""
+    doubts: list[str] = field(default_factory=list)
+    """Where it says what the answer may lack, so that a difference is not blamed on the agent."""
 
 
 class Source(Protocol):

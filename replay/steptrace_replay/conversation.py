@@ -1,15 +1,20 @@
 """The conversation in a recording that the SDK's decorators did not make: a trace or transcript."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 from steptrace.event import Step
 from steptrace.redaction.markers import stands_for
 from steptrace_analysis.jsondiff import Change, diff_values
-from steptrace_analysis.jsontext import as_text
+from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_replay.answers import Ask
 from steptrace_replay.prompts import essence, tool_changes
-from steptrace_replay.steps import hook_of
+from steptrace_replay.steps import hook_of, note
+
+_UNSAID = re.compile(r"<(think|thinking)>.*?</\1>|\s", re.S)
+"""Clients join the blocks of a model's answer in different ways, and may add its reasoning."""
 
 
 def is_transcript(steps: Sequence[Step]) -> bool:
@@ -23,6 +28,29 @@ def _is_redaction(change: Change) -> bool:
     """Whether the recorded text is the new one with markers in it."""
     was = change.get("before")
     return "after" in change and stands_for([was, change["after"]], [was, was])
+
+
+def continued_id(request: Any) -> str | None:
+    """The response or conversation, kept by the provider, that a request adds to."""
+    match request:
+        case {"previous_response_id": str(found)} | {
+            "conversation": str(found) | {"id": str(found)}
+        }:
+            return found
+    return None
+
+
+def _differences(was: dict[str, Any], now: dict[str, Any]) -> list[Change]:
+    for one, other in zip(was["messages"], now["messages"], strict=False):
+        texts = [
+            _UNSAID.sub("", side.get("content", ""))
+            for side in (one, other)
+            if side["role"] == "assistant"
+        ]
+        if len(texts) == 2 and texts[0] == texts[1]:
+            one.pop("content", None)
+            other.pop("content", None)
+    return [] if was == now else [c for c in diff_values(was, now) if not _is_redaction(c)]
 
 
 class Conversation:
@@ -82,17 +110,26 @@ class Conversation:
             ask.notes.append("A prompt was not recorded whole, so it was not compared.")
             return tools or None
         was, now = essence(shown), essence(ask.arguments["messages"])
+        link = ask.arguments.get("continues")
+        recorded_link = continued_id(parse_if_json(note(turn, "llm.invocation_parameters")))
+        if recorded_link and link != recorded_link and (link is None or "response_id" in turn):
+            return diff_values({"continues": recorded_link}, {"continues": link}) + tools
+        if link and len(was["messages"]) < len(now["messages"]):
+            now = essence(ask.arguments["sent"])  # The span holds only what was sent.
+        elif link and not ask.arguments["whole"] and len(was["messages"]) > len(now["messages"]):
+            ask.notes.append("The history that the provider kept from before was not compared.")
+            was["messages"] = was["messages"][len(was["messages"]) - len(now["messages"]) :]
+            now["system"] = now["system"] or was["system"]
         if now["system"] and not was["system"]:  # Many senders leave it out.
             ask.notes.append("No system prompt was recorded, so the agent's was not compared.")
             now["system"] = ""
-        differences = [] if was == now else diff_values(was, now)
-        return [change for change in differences + tools if not _is_redaction(change)]
+        return _differences(was, now) + [change for change in tools if not _is_redaction(change)]
 
     def text_of(self, call: Step) -> str:
         """A tool's result as the model read it next."""
         if not self._transcript and "tool_call_id" in call:
             later = self._steps[next(i for i, s in enumerate(self._steps) if s is call) :]
-            turn = next((step for step in later if step.get("kind") == "model"), None)
+            turn = next((step for step in later if hook_of(step) == "model"), None)
             for message in reversed((self._shown(turn) if turn else None) or []):
                 if message.get("tool_call_id") == call["tool_call_id"]:
                     return str(message.get("content", ""))

@@ -188,7 +188,9 @@ def _raised_too(original: Task, raised: Mapping[str, str], inferred: bool) -> bo
 
 def _last_words(task: Task) -> str:
     turns = [step for step in own_steps(task["steps"]) if hook_of(step) == "model"]
-    messages = normalise_messages(turns[-1].get("output")) if turns else None
+    messages = (
+        normalise_messages(turns[-1].get("output")) if turns and not has_failed(turns[-1]) else None
+    )
     return "".join(message.get("content", "") for message in messages or ()).strip()
 
 

@@ -85,6 +85,12 @@ def describe_tools(definitions: Iterable[Any]) -> dict[str, dict[str, Any]]:
     return tools
 
 
+def built_in_tools(definitions: Iterable[Any]) -> list[dict[str, Any]]:
+    """Those that the provider defines, such as its web search."""
+    tools = (tool for tool in definitions if isinstance(tool, dict))
+    return [tool for tool in tools if tool.get("type") not in (None, "function", "custom")]
+
+
 def tool_changes(step: Step, offered: Sequence[Any]) -> list[Change]:
     """How the tools on offer differ from the recorded ones, as far as those are known."""
     attributes = step.get("attributes", {})
@@ -94,12 +100,17 @@ def tool_changes(step: Step, offered: Sequence[Any]) -> list[Change]:
     was = was or {name: {} for name in step.get("candidates", ()) if isinstance(name, str)}
     if not was:
         return []
+    # Senders differ on whether they list a provider's built-in tools, and under which name.
+    built_in = {tool.get("name", tool["type"]) for tool in built_in_tools(offered)}
+    one_sided = built_in - (was.keys() & describe_tools(offered).keys())
     now = {
         name: {key: fact for key, fact in facts.items() if key in was.get(name, facts)}
         for name, facts in describe_tools(offered).items()
+        if name not in one_sided
     }
     was = {
         name: {key: fact for key, fact in facts.items() if key in now.get(name, facts)}
         for name, facts in was.items()
+        if name not in one_sided
     }
     return diff_values({"tools": was}, {"tools": now})

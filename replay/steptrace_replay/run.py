@@ -46,6 +46,8 @@ class Run:
     unknown: list[str] = field(default_factory=list)
     """What importing the agent did not show, a sentence each."""
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    """What the recorded answers that the agent got may have lacked."""
     printed: str = ""
 
     def add(self, kind: str, value: Any) -> None:
@@ -65,8 +67,8 @@ class Run:
             self.providers += [value] if value not in self.providers else []
         elif kind == "answered":
             self.waiting_for.remove(value)
-        elif kind in ("note", "log", "removed", "unseen", "unknown"):
-            listed = getattr(self, {"note": "notes", "log": "logs"}.get(kind, kind))
+        elif kind in ("note", "doubt", "log", "removed", "unseen", "unknown"):
+            listed = getattr(self, {"note": "notes", "doubt": "doubts", "log": "logs"}.get(kind, kind))
             listed += [value] if value not in listed else []
         else:
             setattr(self, kind, value)

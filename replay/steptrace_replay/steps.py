@@ -14,6 +14,15 @@ from steptrace_replay.plan import StepRef
 OPEN_OUTCOMES = frozenset({"running", "abandoned"})
 """The recording stops before the task does."""
 
+SIDE_CALL = "steptrace.side_call"
+"""On a replay's own step for a request that is no turn: what ``side_call_of`` gives."""
+# OpenInference names a span after the class of its answer.
+_SIDE_CALL_SPANS = {
+    "InputTokenCountResponse": "count_tokens",
+    "ModerationCreateResponse": "moderations",
+    "Conversation": "conversations",
+}
+
 
 def note(step: Step, name: str) -> Any:
     return step.get("attributes", {}).get(name)
@@ -52,7 +61,20 @@ def hook_of(step: Step) -> Hook | None:
         return step["hook"]
     if "tool_name" in step and step.get("kind") not in ("approval", "handoff"):
         return "tool"
-    return "model" if step.get("kind") == "model" else None
+    return "model" if step.get("kind") == "model" and not side_call_of(step) else None
+
+
+def side_call_of(step: Step) -> str | None:
+    """What a request to a model's provider asked for, if that was no turn of the conversation."""
+    if step.get("kind") != "model" or "hook" in step:
+        return None
+    if note(step, "otel.embedding"):
+        return "embeddings"
+    if step.get("name", "").endswith(".count_tokens"):
+        return "count_tokens"
+    if note(step, "otel.scope") == "openinference.instrumentation.openai":
+        return _SIDE_CALL_SPANS.get(step.get("name", ""))
+    return note(step, SIDE_CALL) or None
 
 
 def name_of(step: Step) -> str:

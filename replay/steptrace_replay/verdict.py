@@ -87,6 +87,7 @@ def _doubt(result: ReplayResult, run: Run, job: Job, fault: Divergence | None) -
     reasons = (
         run.miss and run.miss["type"] == "unmocked_tool" and _as_phrase(run.miss["message"]),
         fault and _as_phrase(fault["message"]),
+        types and run.doubts and f"the recording may be the cause. {run.doubts[0]}",
         run.miss and _why_stopped(run.miss, run),
         types and cut_off(run),
         stale and "the model's recorded answers were to another prompt",

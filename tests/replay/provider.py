@@ -39,10 +39,11 @@ class Handler(BaseHTTPRequestHandler):
         protocol = {"completions": chat, "responses": responses, "messages": messages}[route]
         said = {"output": [self.server.script(request)], "input_tokens": 1000, "output_tokens": 50}
         turn = turn_of(said, request["model"])
-        body, kind = json.dumps(protocol.response(turn)), "application/json"
+        whole = protocol.response(turn, request)
+        body, kind = json.dumps(whole), "application/json"
         if request.get("stream"):
             kind, body = "text/event-stream", ""
-            for event in protocol.events(turn, request):
+            for event in protocol.events(whole, request):
                 body += f"event: {event['type']}\n" if "type" in event else ""
                 body += f"data: {json.dumps(event)}\n\n"
         self.send_response(200)

@@ -4,12 +4,13 @@ from typing import Any
 
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages.form import Message
+from steptrace_analysis.messages.layout import drop_if_usual
 from steptrace_analysis.messages.parts import (
     CALL_TYPES,
     RESULT_TYPES,
+    add_block,
     add_call,
     add_parts,
-    add_text,
     first_text,
     tool_message,
 )
@@ -41,7 +42,11 @@ def normalise_messages(value: Any) -> list[Message] | None:
     becomes one ``tool`` message. Anything else, an empty list included, gives ``None``. The result
     reads back unchanged, and ``value`` is not modified.
     """
-    return _read(parse_if_json(value), _MAX_ENVELOPES) or None
+    messages = _read(parse_if_json(value), _MAX_ENVELOPES)
+    for message in messages or ():
+        if "layout" in message:
+            drop_if_usual(message)
+    return messages or None
 
 
 def _read(value: Any, depth: int) -> list[Message] | None:
@@ -63,7 +68,7 @@ def _read_list(items: list[Any], depth: int) -> list[Message] | None:
             in_turn = False
             continue
         # The Responses API spreads one assistant turn over several items, most with no role.
-        loose = isinstance(item, dict) and "role" not in item and _is_response_item(item)
+        loose = isinstance(item, dict) and "role" not in item and is_response_item(item)
         if loose and item["type"] in RESULT_TYPES:
             messages.append(tool_message(item))
             in_turn = False
@@ -105,7 +110,7 @@ def _read_plain(item: Any) -> Message | None:
     return None
 
 
-def _is_response_item(item: dict[str, Any]) -> bool:
+def is_response_item(item: dict[str, Any]) -> bool:
     kind = item.get("type")
     return isinstance(kind, str) and (
         kind in CALL_TYPES
@@ -153,7 +158,7 @@ def _read_message(source: dict[str, Any]) -> list[Message] | None:
     if isinstance(body, list):
         results = add_parts(message, body)
     elif body is not None:
-        add_text(message, as_text(body))
+        add_block(message, "text", as_text(body))
     if len(source) > 2 or body is None:
         _add_details(message, source)
     if not results:
@@ -190,11 +195,15 @@ def _add_details(message: Message, source: dict[str, Any]) -> None:
     if reasoning := first_text(source, ("reasoning", "reasoning_content", "thinking")):
         message.setdefault("reasoning", reasoning)
     if refusal := first_text(source, ("refusal",)):
-        add_text(message, refusal)
+        add_block(message, "refusal", refusal)
     if name := first_text(source, ("name",)):
         message["name"] = name
     if finish_reason := first_text(source, ("finish_reason", "stop_reason")):
         message["finish_reason"] = finish_reason
+    if stop_sequence := first_text(source, ("stop_sequence",)):
+        message["stop_sequence"] = stop_sequence
+    if (layout := source.get("layout")) and isinstance(layout, list):
+        message["layout"] = [e for e in layout if isinstance(e, dict) and first_text(e, ("type",))]
     if (others := source.get("other_parts")) and isinstance(others, list):
         message.setdefault("other_parts", []).extend(others)
 
@@ -213,10 +222,29 @@ def _from_langchain(source: dict[str, Any]) -> dict[str, Any] | None:
         return None
     extra = fields.get("additional_kwargs")
     stated = {key: value for key, value in fields.items() if value or key == "content"}
+    if isinstance(response := fields.get("response_metadata"), dict):
+        stated = _ending(response) | stated
+    if isinstance(invalid := stated.get("invalid_tool_calls"), list):
+        valid = stated.get("tool_calls")
+        stated["tool_calls"] = (valid if isinstance(valid, list) else []) + invalid
     return {**(extra if isinstance(extra, dict) else {}), **stated, "role": role}
 
 
+def _ending(response: dict[str, Any]) -> dict[str, Any]:
+    reason = _why_incomplete(response) or first_text(response, ("stop_reason", "finish_reason"))
+    return {"finish_reason": reason, "stop_sequence": response.get("stop_sequence")}
+
+
+def _why_incomplete(response: dict[str, Any]) -> str | None:
+    details = response.get("incomplete_details")
+    return first_text(details, ("reason",)) if isinstance(details, dict) else None
+
+
 def _read_envelope(source: dict[str, Any], depth: int) -> list[Message] | None:
+    if "output" in source and (reason := _why_incomplete(source)):
+        said = _read(source["output"], depth - 1) or [Message(role="assistant")]
+        said[-1]["finish_reason"] = reason
+        return said
     messages = _read_choice(source, depth)
     for key in _ENVELOPE_KEYS:
         if messages is None and key in source:

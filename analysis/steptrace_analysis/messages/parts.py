@@ -5,6 +5,7 @@ from typing import Any
 from steptrace.redaction.markers import ARGUMENTS
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages.form import Message, ToolCall
+from steptrace_analysis.messages.layout import place
 
 TEXT_TYPES = frozenset({"text", "input_text", "output_text", "summary_text", "refusal"})
 REASONING_TYPES = frozenset({"reasoning", "thinking"})
@@ -26,6 +27,11 @@ _KEYED_RESULTS = ("functionResponse", "function_response", "toolResult")
 _ID_KEYS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 _NAME_KEYS = ("name", "toolName", "tool_name")
 _SIGNATURE_KEYS = ("signature", "encrypted_content", "thoughtSignature", "thought_signature")
+_PROVIDER_IDS = ("srvtoolu_", "mcptoolu_")
+_PROVIDER_CALLS = frozenset(
+    {"web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call"}
+)
+_ITEM_PARTS = ("output_text", "refusal")
 _VERCEL_OUTPUT_TYPES = ("json", "text", "error-text", "error-json", "content")
 
 
@@ -40,14 +46,38 @@ def first_text(source: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 def add_parts(message: Message, parts: list[Any]) -> list[Message]:
     """Fill ``message`` from its parts. Tool results among them are returned as messages."""
     results = []
+    previous = None
     for part in parts:
         if isinstance(part, str):
-            add_text(message, part)
+            add_block(message, "text", part)
         elif not isinstance(part, dict):
-            message.setdefault("other_parts", []).append(part)
-        elif result := _add_part(message, part):
-            results.append(result)
+            _add_other(message, part)
+        else:
+            if result := _add_part(message, part, previous):
+                results.append(result)
+            previous = part.get("type")
     return results
+
+
+def add_block(message: Message, kind: str, text: str, **details: Any) -> None:
+    if text:
+        add_text(message, text)
+        place(message, kind, text=text, **details)
+
+
+def _add_other(message: Message, part: Any) -> None:
+    message.setdefault("other_parts", []).append(part)
+    place(message, "other")
+
+
+def _is_run_by_provider(part: dict[str, Any]) -> bool:
+    """For a call or result that a sender wrote like one of the agent's own."""
+    return (
+        part.get("builtin") is True
+        or part.get("providerExecuted") is True
+        or (first_text(part, _ID_KEYS) or "").startswith(_PROVIDER_IDS)
+        or first_text(part, _NAME_KEYS) in _PROVIDER_CALLS
+    )
 
 
 def add_text(message: Message, text: str) -> None:
@@ -58,9 +88,11 @@ def add_text(message: Message, text: str) -> None:
 def add_call(message: Message, source: dict[str, Any]) -> None:
     """Add a requested call, unless the message has it already: some senders give it twice."""
     call = _tool_call(source)
-    calls = message.setdefault("tool_calls", [])
-    if "id" not in call or call not in calls:
-        calls.append(call)
+    if _is_run_by_provider(source):
+        _add_other(message, source | {"type": "tool_call"})
+    elif "id" not in call or call not in message.get("tool_calls", ()):
+        message.setdefault("tool_calls", []).append(call)
+        place(message, "call")
 
 
 def tool_message(source: dict[str, Any]) -> Message:
@@ -86,22 +118,27 @@ def tool_message(source: dict[str, Any]) -> Message:
     return message
 
 
-def _add_part(message: Message, part: dict[str, Any]) -> Message | None:
+def _add_part(message: Message, part: dict[str, Any], previous: Any) -> Message | None:
     kind = part.get("type")
     if not isinstance(kind, str):
         return _add_keyed_part(message, part)
     if kind in TEXT_TYPES:
         text = part.get("content", part.get("text", part.get("refusal")))
         if text is not None and not _is_call_as_text(text):
-            add_text(message, as_text(text))
+            details = {key: part[key] for key in ("citations", "annotations") if part.get(key)}
+            if kind in _ITEM_PARTS and previous in _ITEM_PARTS:
+                details["same_item"] = True
+            add_block(message, kind if kind == "refusal" else "text", as_text(text), **details)
     elif kind in CALL_TYPES:
         add_call(message, part)
-    elif kind in RESULT_TYPES:
+    elif kind in RESULT_TYPES and not (
+        message["role"] == "assistant" and _is_run_by_provider(part)
+    ):
         return tool_message(part)
     elif kind in REASONING_TYPES:
         _add_reasoning(message, part)
     else:
-        message.setdefault("other_parts", []).append(part)
+        _add_other(message, part)
     return None
 
 
@@ -116,11 +153,11 @@ def _add_keyed_part(message: Message, part: dict[str, Any]) -> Message | None:
                 message.setdefault("other_parts", []).append(part)
             return None
     if not isinstance(part.get("text"), str):
-        message.setdefault("other_parts", []).append(part)
+        _add_other(message, part)
     elif part.get("thought"):
         _add_reasoning(message, part)
     else:
-        add_text(message, part["text"])
+        add_block(message, "text", part["text"])
     return None
 
 
@@ -139,8 +176,10 @@ def _add_reasoning(message: Message, part: dict[str, Any]) -> None:
     if text:
         message["reasoning"] = f"{message['reasoning']}\n{text}" if "reasoning" in message else text
     # A provider takes its reasoning back only with the signature that it gave.
-    if not text or first_text(part, _SIGNATURE_KEYS):
-        message.setdefault("other_parts", []).append(part)
+    if not text or first_text(part, _SIGNATURE_KEYS) or ("id" in part and "summary" in part):
+        _add_other(message, part)
+    else:
+        place(message, "reasoning", text=text)
 
 
 def _tool_call(source: dict[str, Any]) -> ToolCall:
@@ -149,7 +188,7 @@ def _tool_call(source: dict[str, Any]) -> ToolCall:
     call: ToolCall = {"name": first_text(details, _NAME_KEYS) or ""}
     if call_id := first_text(source, _ID_KEYS):
         call["id"] = call_id
-    for key in ("arguments", "args", "input"):
+    for key in ("partial_json", "arguments", "args", "input"):
         if (arguments := details.get(key)) is not None:
             call["arguments"] = {} if arguments == "" else parse_if_json(arguments)
             break

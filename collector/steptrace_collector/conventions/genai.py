@@ -61,6 +61,7 @@ _MODEL = {
 _TOOL = {"gen_ai.tool.name": "tool_name", "gen_ai.tool.call.id": "tool_call_id"}
 _INPUT_KEYS = ("gen_ai.input.messages", "gen_ai.prompt")
 _OUTPUT_KEYS = ("gen_ai.output.messages", "gen_ai.completion")
+_GIVES_ITEM_IDS = "opentelemetry.instrumentation.openai.v1"
 _SIGNS = frozenset({_OPERATION, "mcp.method.name", *_CONTEXT, *_MODEL, *_TOOL, *_INPUT_KEYS})
 
 
@@ -96,6 +97,8 @@ def read(span: Span) -> None:
     span.take_messages("input", *_INPUT_KEYS)
     span.take_messages("output", *_OUTPUT_KEYS)
     if span.kind == "model":
+        if str(span.attributes.get(marks.SCOPE)).startswith(_GIVES_ITEM_IDS):
+            _drop_item_ids(span)
         if "gen_ai.system_instructions" in span.attributes:
             _add_instructions(span)
         if "gen_ai.tool.definitions" in span.attributes:
@@ -103,6 +106,14 @@ def read(span: Span) -> None:
     elif marks.AGENT in span.attributes:
         span.take_payload("output", "final_result")
         span.take({"gen_ai.agent.id": "agent_id"})
+
+
+def _drop_item_ids(span: Span) -> None:
+    """A result names its call by another id than this, so the two are paired by position."""
+    for message in span.step.get("output", ()):
+        for call in message.get("tool_calls", ()):
+            if call.get("id", "").startswith("fc_"):
+                del call["id"]
 
 
 def _read_tool(span: Span) -> None:

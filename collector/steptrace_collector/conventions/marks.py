@@ -18,6 +18,9 @@ AGENT = "otel.agent"
 EMBEDDING = "otel.embedding"
 """The model call makes embeddings, not a turn of the conversation."""
 
+JOINED = "otel.joined_text"
+"""The sender gave the answer as one text, however many blocks the provider had sent."""
+
 DROPPED = "otel.dropped"
 """How many attributes and events the sender dropped."""
 

@@ -103,6 +103,24 @@ def _read_model(span: Span) -> None:
         if field not in span.step:
             span.set_messages(field, _flat_messages(span, field))
         span.take_messages(field, f"{field}.value")
+    if "output.value" in attributes and "output" in span.step:
+        _prefer_raw_answer(span, normalise_messages(response))
+
+
+def _prefer_raw_answer(span: Span, raw: list[Message] | None) -> None:
+    """The flat list leaves out refusals, the order of blocks, and the tools that a provider ran."""
+    if not raw or marks.HIDDEN in span.attributes or any(m["role"] != "assistant" for m in raw):
+        return
+    flat = span.step["output"]
+    was, now = (
+        [call["name"] for m in side for call in m.get("tool_calls", ())] for side in (flat, raw)
+    )
+    has_text = [any("content" in message for message in side) for side in (flat, raw)]
+    if (now == was or not was or any("other_parts" in m for m in raw)) and has_text != [
+        True,
+        False,
+    ]:
+        span.step["output"] = raw
 
 
 def _flat_messages(span: Span, field: str) -> list[Message] | None:
@@ -115,6 +133,9 @@ def _flat_messages(span: Span, field: str) -> list[Message] | None:
             for item in texts
         ]
     found = normalise_messages(messages)
+    whole = normalise_messages(span.attributes.get("output.value")) if field == "output" else True
+    if not whole and any(isinstance(message.get("content"), str) for message in messages):
+        span.attributes[marks.JOINED] = True
     if found and span.attributes.keys().isdisjoint((marks.HIDDEN, marks.DROPPED)):
         # The arguments of a call that has none are left out.
         for call in (call for message in found for call in message.get("tool_calls", ())):

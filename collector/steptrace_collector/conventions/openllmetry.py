@@ -109,5 +109,7 @@ def _read_messages(span: Span, field: str, prefix: str, role: str) -> None:
         message = {"role": role, **item, "tool_calls": calls}
         if "content" in item and message["role"] != "tool":
             message["content"] = parts_if_json(item["content"])
+            if field == "output" and isinstance(message["content"], str):
+                span.attributes[marks.JOINED] = True
         messages.append(message)
     span.set_messages(field, normalise_messages(messages))

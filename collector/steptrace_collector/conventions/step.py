@@ -13,6 +13,7 @@ from steptrace_collector.conventions import (
     openllmetry,
     vercel,
 )
+from steptrace_collector.conventions.ending import read_ending
 from steptrace_collector.conventions.failure import read_failure
 from steptrace_collector.conventions.span import Convention, Span
 from steptrace_collector.conventions.usage import settle_usage
@@ -79,6 +80,8 @@ def read_span(record: Record, logs: list[Record]) -> Span:
     span.take(_COMMON)
     if span.events and span.kind != "tool":
         genai_events.read_messages(span)
+    if span.kind == "model":
+        read_ending(span)
     if span.kind == "tool":
         span.offer("tool_name", span.step.get("name"))
     else:

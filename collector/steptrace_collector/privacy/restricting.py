@@ -113,6 +113,8 @@ def _message(message: Message, keeps_text: bool) -> Message:
         return without_arguments(kept)  # type: ignore[no-any-return]
     kept.pop("reasoning", None)
     kept.pop("other_parts", None)
+    kept.pop("layout", None)
+    kept.pop("stop_sequence", None)
     if kept["role"] != "tool":
         kept.pop("name", None)
     if "content" in kept:

@@ -82,6 +82,12 @@ def _set_input(root: Draft, steps: list[Draft]) -> None:
             if text is not None:
                 _replace(root, "input", text, step)
                 return
+    # If pydantic-ai's first model call fails, only the agent's span holds the prompt.
+    for step in (root, *steps):
+        for message in _messages(step.get("attributes", {}).get("pydantic_ai.all_messages")):
+            if message["role"] == "user" and "content" in message:
+                _replace(root, "input", message["content"], step)
+                return
 
 
 def _set_output(root: Draft, calls: list[Draft]) -> None:

@@ -16,7 +16,9 @@ from steptrace_replay.faults import fault_step, parse_fault
 
 REPLY = "steptrace.reply"
 """Marks an answer that is a message, which only a provider's client can make a value of."""
-_REPLY_KEYS = ("content", "reasoning", "tool_calls", "finish_reason")
+_REPLY_TEXTS = ("content", "reasoning", "refusal", "finish_reason", "stop_sequence")
+_REPLY_LISTS = ("other_parts", "layout")
+_REPLY_KEYS = (*_REPLY_TEXTS, "tool_calls", *_REPLY_LISTS)
 _USAGE_KEYS = ("model", "provider", *TOKEN_FIELDS)
 
 
@@ -114,7 +116,9 @@ def _reply(given: dict[str, Node], hook: Hook) -> Mock:
         node.fail("$reply is a model's answer, so it belongs in model_turns")
     parts = node.mapping(_REPLY_KEYS) if isinstance(node.value, dict) else {"content": node}
     message: dict[str, Any] = {"role": "assistant"}
-    message |= {name: part.text() for name, part in parts.items() if name != "tool_calls"}
+    message |= {name: part.text() for name, part in parts.items() if name in _REPLY_TEXTS}
+    for name in parts.keys() & _REPLY_LISTS:
+        message[name] = [item.json() for item in _filled(parts[name])]
     for item in parts["tool_calls"].items() if "tool_calls" in parts else ():
         call = item.mapping(["name", "arguments", "id"])
         if "name" not in call:

@@ -4,15 +4,19 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from steptrace import notes
-from steptrace.event import TOKEN_FIELDS, Step
+from steptrace.event import TOKEN_FIELDS, Step, has_failed
 from steptrace.hashing import canonical_json
 from steptrace.policy.history import idempotency_names
 from steptrace.redaction.markers import holds_marker
 from steptrace.usage import read_usage
-from steptrace_analysis.jsontext import parse_if_json
+from steptrace_analysis.jsontext import as_text, parse_if_json
+from steptrace_analysis.messages import normalise_messages
 from steptrace_replay.cases.mocks import is_special
+from steptrace_replay.endpoint.failures import failure_of, why_incomplete
 from steptrace_replay.endpoint.turn import turn_of
 from steptrace_replay.steps import hook_of, note, result_of
+
+_USUAL_ENDINGS = ("stop", "end_turn", "completed", "tool_use", "tool_call", "tool_calls")
 
 
 def tool_calls(steps: Sequence[Step]) -> list[Step]:
@@ -67,6 +71,8 @@ def _in_turn(answers: list[Any]) -> Any:
 
 
 def answer_of(step: Step) -> Any:
+    if step.get("kind") == "model" and "hook" not in step and has_failed(step):
+        return _failed_turn(step)
     if "error_type" in step or step.keys().isdisjoint({"tool_result", "output"}):
         return _raised(step)
     value = result_of(step)
@@ -90,16 +96,32 @@ def _usage(step: Step, evident: Container[str]) -> dict[str, Any]:
 
 def _reply(step: Step) -> dict[str, Any]:
     turn = turn_of(step, "")
+    plain = turn.finish_reason in _USUAL_ENDINGS
+    said = [m for m in normalise_messages(step.get("output")) or () if m["role"] == "assistant"]
+    only = said[0] if len(said) == 1 else {"content": "".join(turn.texts("text"))}
     reply = {
-        "content": turn.text,
+        "content": only.get("content"),
         "reasoning": turn.reasoning,
         "tool_calls": [
             {"name": call.name, "arguments": parse_if_json(call.arguments), "id": call.id}
             for call in turn.calls
         ],
-        "finish_reason": "length" if turn.cut_short else None,
+        "finish_reason": None if plain else turn.finish_reason,
+        **{name: only.get(name) for name in ("stop_sequence", "other_parts", "layout")},
     }
     return {name: part for name, part in reply.items() if part}
+
+
+def _failed_turn(step: Step) -> dict[str, Any]:
+    """In a form from which the endpoint makes the same failure again."""
+    if reason := why_incomplete(step):
+        return {"$reply": {"finish_reason": reason}}
+    failure = failure_of(step)
+    if failure.transport:
+        named = f"API{failure.transport.title()}Error"
+        return {"$raise": named, "message": failure.body["error"]["message"]}
+    message = f"Error code: {failure.status} - {as_text(failure.body)}"
+    return _raised(step) | {"code": str(failure.status), "message": message}
 
 
 def _raised(step: Step) -> dict[str, Any]:

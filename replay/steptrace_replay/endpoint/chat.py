@@ -7,17 +7,23 @@ from typing import Any
 from steptrace_replay.endpoint.turn import Event, Turn
 
 
-def response(turn: Turn) -> dict[str, Any]:
-    message: dict[str, Any] = {"role": "assistant", "content": turn.text}
+def response(turn: Turn, request: dict[str, Any]) -> dict[str, Any]:
+    text, refusal = "".join(turn.texts("text")), "".join(turn.texts("refusal"))
+    content = text or (None if refusal or turn.calls or turn.filtered else "")
+    message: dict[str, Any] = {"role": "assistant", "content": content, "refusal": refusal or None}
+    if annotations := [note for block in turn.blocks for note in block.get("annotations", ())]:
+        message["annotations"] = annotations
     if turn.reasoning:
         message["reasoning_content"] = turn.reasoning
     if turn.calls:
-        message["content"] = turn.text or None
         message["tool_calls"] = [
             {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
             for c in turn.calls
         ]
-    finish_reason = "length" if turn.cut_short else "tool_calls" if turn.calls else "stop"
+    # A call that ``tool_choice`` forced ends on "stop".
+    finish_reason = "tool_calls" if turn.calls and turn.finish_reason != "stop" else "stop"
+    if turn.cut_short or turn.filtered:
+        finish_reason = "length" if turn.cut_short else "content_filter"
     return {
         "id": turn.id,
         "object": "chat.completion",
@@ -34,8 +40,7 @@ def response(turn: Turn) -> dict[str, Any]:
     }
 
 
-def events(turn: Turn, request: dict[str, Any]) -> Iterator[Event]:
-    whole = response(turn)
+def events(whole: dict[str, Any], request: dict[str, Any]) -> Iterator[Event]:
     [choice], usage = whole.pop("choices"), whole.pop("usage")
     whole["object"] = "chat.completion.chunk"
 
@@ -53,15 +58,15 @@ def events(turn: Turn, request: dict[str, Any]) -> Iterator[Event]:
 
 def gather(stream: list[Event]) -> Any:
     """A stream as the message that it spells."""
-    message: dict[str, Any] = {"role": "assistant", "content": "", "reasoning_content": ""}
+    message: dict[str, Any] = {"role": "assistant"}
     calls: dict[int, dict[str, Any]] = {}
     for choice in (choice for event in stream for choice in event.get("choices") or ()):
         if choice.get("index"):
             continue
         delta = choice.get("delta") or {}
         message["finish_reason"] = choice.get("finish_reason") or message.get("finish_reason")
-        for field in ("content", "reasoning_content"):
-            message[field] += delta.get(field) or ""
+        for field in ("content", "reasoning_content", "refusal"):
+            message[field] = message.get(field, "") + (delta.get(field) or "")
         for part in delta.get("tool_calls") or ():
             empty = {"type": "function", "function": {"name": "", "arguments": ""}}
             call = calls.setdefault(part.get("index", 0), empty)

@@ -6,25 +6,24 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from steptrace_replay.endpoint.exchange import Reply, exchange
+from steptrace_replay.endpoint.exchange import Exchanges, Reply
 from steptrace_replay.endpoint.server import SCOPE_HEADER, URL_HEADER, Endpoint
-from steptrace_replay.session import Session
 
 _NOT_RELAYED = frozenset(
     {"host", "connection", "content-length", "accept-encoding", URL_HEADER, SCOPE_HEADER}
 )
 
 
-def handle(connection: socket.socket, endpoint: Endpoint, session: Session) -> None:
+def handle(connection: socket.socket, endpoint: Endpoint, exchanges: Exchanges) -> None:
     with connection, suppress(ConnectionError):
-        _Handler(connection, endpoint, session)
+        _Handler(connection, endpoint, exchanges)
 
 
 class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
-    def __init__(self, connection: socket.socket, endpoint: Endpoint, session: Session) -> None:
-        self._endpoint, self._session = endpoint, session
+    def __init__(self, connection: socket.socket, endpoint: Endpoint, exchanges: Exchanges) -> None:
+        self._endpoint, self._exchanges = endpoint, exchanges
         super().__init__(connection, endpoint.address, None)  # type: ignore[arg-type]
 
     def do_POST(self) -> None:
@@ -33,13 +32,13 @@ class _Handler(BaseHTTPRequestHandler):
             reply = self._reply(body)
         except Exception as error:  # As an HTTP error, it would pass for the agent's own failure.
             traceback.print_exc()
-            self._session.report("error", f"The model endpoint failed: {error!r}.")
+            self._exchanges.session.report("error", f"The model endpoint failed: {error!r}.")
             reply = Reply(500, b"{}")
         self.send_response(reply.status)
         self.send_header("content-type", reply.content_type)
         self.send_header("content-length", str(len(reply.body)))
-        if not reply.may_retry:
-            self.send_header("x-should-retry", "false")
+        for name, value in reply.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(reply.body)
 
@@ -51,8 +50,10 @@ class _Handler(BaseHTTPRequestHandler):
             return Reply(404, b"{}")
         url = self.headers.get(URL_HEADER) or f"{self._endpoint.providers[provider]}/{rest}"
         headers = {k: v for k, v in self.headers.items() if k.lower() not in _NOT_RELAYED}
+        if "accept-encoding" in self.headers.get("authorization", ""):  # Amazon's signature has it.
+            headers["accept-encoding"] = self.headers["accept-encoding"]
         parent = self._endpoint.scopes.get(self.headers.get(SCOPE_HEADER, ""))
-        return exchange(self._session, parent, url, headers, body)
+        return self._exchanges.answer(parent, url, headers, body)
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

@@ -1,6 +1,5 @@
 """The endpoint's socket, and the two ways in which the agent's model client is led to it."""
 
-import functools
 import os
 import select
 import socket
@@ -10,11 +9,15 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from steptrace.scope import Scope, enclosing
+from steptrace_replay.endpoint.clients import Clients
+from steptrace_replay.endpoint.routes import route_of
 from steptrace_replay.patching import after_import
 from steptrace_replay.session import Session
 
 URL_HEADER, SCOPE_HEADER = "x-steptrace-url", "x-steptrace-scope"
 _PROVIDERS = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}
+_FRAMEWORKS = ("Agents/", "pydantic-ai/", "langchain")
+"""These put their own name in place of the client's."""
 
 
 class Endpoint:
@@ -41,24 +44,23 @@ class Endpoint:
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         if direct != "*":
             os.environ["no_proxy"] = ",".join(filter(None, [direct, "127.0.0.1"]))
-        after_import(dict.fromkeys(("httpx", "httpx2"), self._redirect))
+        after_import(Clients(self._lead, live=live).patches())
 
-    def _redirect(self, httpx: Any) -> None:
+    def _lead(self, httpx: Any, request: Any) -> str | None:
         """For clients whose address is in the code, and to learn which step sends a request."""
-
-        def lead(request: Any) -> None:
-            ours = str(request.url).startswith(self._url)
-            if not ours and not _is_for_a_model(request):
-                return
-            if (scope := enclosing()) is not None and scope.identity:
-                self.scopes[scope.identity["step_id"]] = scope
-                request.headers[SCOPE_HEADER] = scope.identity["step_id"]
-            if not ours:
-                request.headers[URL_HEADER] = str(request.url)
-                request.url = httpx.URL(self._url)
-
-        for client in (httpx.Client, httpx.AsyncClient):
-            client.send = _leading(client.send, lead)
+        url = str(request.url)
+        ours = url.startswith(self._url)
+        if not ours and not _is_for_a_model(request):
+            return None
+        if (scope := enclosing()) is not None and scope.identity:
+            self.scopes[scope.identity["step_id"]] = scope
+            request.headers[SCOPE_HEADER] = scope.identity["step_id"]
+        if ours:
+            provider, _, rest = url.removeprefix(f"{self._url}/").partition("/")
+            return request.headers.get(URL_HEADER) or f"{self.providers.get(provider)}/{rest}"
+        request.headers[URL_HEADER] = url
+        request.url = httpx.URL(self._url)
+        return url
 
     @contextmanager
     def serving(self, session: Session) -> Iterator[None]:
@@ -77,34 +79,28 @@ class Endpoint:
                 thread.join()
 
     def _accept(self, session: Session, woken: socket.socket) -> None:
+        exchanges = None
         while woken not in select.select([self._listener, woken], [], [])[0]:
             # Most replays make no request, and these imports would slow them.
+            from steptrace_replay.endpoint.exchange import Exchanges
             from steptrace_replay.endpoint.handler import handle
 
+            exchanges = exchanges or Exchanges(session)
             with suppress(OSError):
                 connection, _ = self._listener.accept()
                 connection.setblocking(True)
-                arguments = connection, self, session
+                arguments = connection, self, exchanges
                 threading.Thread(target=handle, args=arguments, daemon=True).start()
-
-
-def _leading(send: Any, lead: Any) -> Any:
-    @functools.wraps(send)
-    def send_led(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-        lead(request)
-        return send(client, request, *args, **kwargs)
-
-    return send_led
 
 
 def _is_for_a_model(request: Any) -> bool:
     """Mail and chat services have a ``/messages`` too, and nothing may be relayed to those."""
-    path, agent = request.url.path, request.headers.get("user-agent", "")
-    return request.method == "POST" and (
-        path.endswith("/chat/completions")
-        or (path.endswith("/messages") and "anthropic-version" in request.headers)
-        or (
-            path.endswith("/responses")
-            and ("x-stainless-lang" in request.headers or "OpenAI" in agent)
-        )
-    )
+    route = route_of(request.url.path) if request.method == "POST" else None
+    if route is None:
+        return False
+    agent = request.headers.get("user-agent", "")
+    if route.kind == "chat" or "anthropic-version" in request.headers or "Anthropic" in agent:
+        return True
+    if route.kind in ("responses", "embeddings") and "x-stainless-lang" in request.headers:
+        return True
+    return route.kind != "messages" and ("OpenAI" in agent or agent.startswith(_FRAMEWORKS))
