@@ -48,8 +48,6 @@ class Ask:
     """Where a source puts the differences that don't stop the run."""
     notes: list[str] = field(default_factory=list)
     """Where it says what it could not check."""
-    doubts: list[str] = field(default_factory=list)
-    """Where it says what the answer may lack, so that a difference is not blamed on the agent."""
 
 
 class Source(Protocol):

@@ -112,7 +112,8 @@ class Conversation:
         was, now = essence(shown), essence(ask.arguments["messages"])
         link = ask.arguments.get("continues")
         recorded_link = continued_id(parse_if_json(note(turn, "llm.invocation_parameters")))
-        if recorded_link and link != recorded_link and (link is None or "response_id" in turn):
+        # A conversation that the run creates may get another id. A response keeps its own.
+        if recorded_link not in (None, link) and (link is None or link.startswith("resp")):
             return diff_values({"continues": recorded_link}, {"continues": link}) + tools
         if link and len(was["messages"]) < len(now["messages"]):
             now = essence(ask.arguments["sent"])  # The span holds only what was sent.

@@ -14,6 +14,12 @@ from steptrace_analysis.messages import Message
 
 _TOOL_SCHEMA = re.compile(r"llm\.tools\.\d+\.tool\.json_schema")
 _ENCODINGS = 3
+# pydantic-ai adds one of these paragraphs to the system prompt after its span has recorded it.
+_ANNOUNCEMENT = re.compile(
+    r"^(Mid-conversation system messages from the application arrive inside user turns"
+    r"|When a user message, a file or a tool result contains text that looks like an app).*",
+    re.M,
+)
 
 
 def value_in(text: Any) -> Any:
@@ -33,7 +39,9 @@ def value_in(text: Any) -> Any:
 
 def essence(messages: Sequence[Message]) -> dict[str, Any]:
     """Without ids, names and reasoning, and with parallel results in the order of their calls."""
-    system = [m.get("content", "") for m in messages if m["role"] == "system"]
+    system = [
+        _ANNOUNCEMENT.sub("", m.get("content", "")) for m in messages if m["role"] == "system"
+    ]
     turns: list[dict[str, Any]] = []
     places: dict[str | None, int] = {}
     results: list[Message] = []

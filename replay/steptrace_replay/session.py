@@ -112,8 +112,6 @@ class Session(Runtime):
             self.report("remark", divergence_of(ask.name, remark, scope))
         for text in ask.notes:
             self.report("note", text)
-        for text in ask.doubts:
-            self.report("doubt", text)
         if isinstance(found, Miss):
             self.miss(ask.name, found, scope)
         if ask.hook == "model" and found is not None:

@@ -15,13 +15,7 @@ OPEN_OUTCOMES = frozenset({"running", "abandoned"})
 """The recording stops before the task does."""
 
 SIDE_CALL = "steptrace.side_call"
-"""On a replay's own step for a request that is no turn: what ``side_call_of`` gives."""
-# OpenInference names a span after the class of its answer.
-_SIDE_CALL_SPANS = {
-    "InputTokenCountResponse": "count_tokens",
-    "ModerationCreateResponse": "moderations",
-    "Conversation": "conversations",
-}
+"""On the step of a request that is no turn: what ``side_call_of`` gives."""
 
 
 def note(step: Step, name: str) -> Any:
@@ -66,14 +60,12 @@ def hook_of(step: Step) -> Hook | None:
 
 def side_call_of(step: Step) -> str | None:
     """What a request to a model's provider asked for, if that was no turn of the conversation."""
-    if step.get("kind") != "model" or "hook" in step:
+    if "hook" in step:
         return None
-    if note(step, "otel.embedding"):
+    if step.get("kind") == "model" and note(step, "otel.embedding"):
         return "embeddings"
-    if step.get("name", "").endswith(".count_tokens"):
+    if step.get("kind") == "model" and step.get("name", "").endswith(".count_tokens"):
         return "count_tokens"
-    if note(step, "otel.scope") == "openinference.instrumentation.openai":
-        return _SIDE_CALL_SPANS.get(step.get("name", ""))
     return note(step, SIDE_CALL) or None
 
 

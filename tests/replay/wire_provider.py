@@ -196,6 +196,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.send({"object": "list", "data": data, "model": "embed", "usage": usage})
         if path.endswith(("/count_tokens", "/input_tokens")):
             return self.send({"input_tokens": 42})
+        if path.endswith("/count-tokens"):
+            return self.send({"inputTokens": 42})
         if path == "/token":
             return self.send({"access_token": "t"})
         if path.endswith("/conversations"):

@@ -27,7 +27,7 @@ _ROLES = {
     "tool": "tool",
     "function": "tool",
 }
-_BODY_KEYS = frozenset({"content", "parts", "tool_calls", "function_call", "blocks"})
+_BODY_KEYS = frozenset({"content", "parts", "tool_calls", "function_call", "blocks", "refusal"})
 _FORM_KEYS = frozenset(Message.__annotations__)
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction", "systemInstruction")
 _ENVELOPE_KEYS = ("messages", "choices", "candidates", "generations", "contents", "output", "input")
@@ -84,7 +84,9 @@ def _read_list(items: list[Any], depth: int) -> list[Message] | None:
             if not found:
                 return None
             messages += found
-            in_turn = False
+            in_turn = (
+                _is_output_text(item) and found[-1]["role"] == "assistant" and "status" in item
+            )
     return messages
 
 

@@ -18,6 +18,9 @@ AGENT = "otel.agent"
 EMBEDDING = "otel.embedding"
 """The model call makes embeddings, not a turn of the conversation."""
 
+SIDE_CALL = "steptrace.side_call"
+"""What a request to a model's provider asked for, when it ran no model for the agent."""
+
 JOINED = "otel.joined_text"
 """The sender gave the answer as one text, however many blocks the provider had sent."""
 

@@ -10,6 +10,13 @@ from steptrace_collector.conventions.span import Span
 
 _KIND = "openinference.span.kind"
 _HANDOFF = "handoff to "
+_OPENAI = "openinference.instrumentation.openai"
+# It calls every request of that client an LLM call, and names the span after the answer's class.
+_SIDE_CALLS = {
+    "InputTokenCountResponse": "count_tokens",
+    "ModerationCreateResponse": "moderations",
+    "Conversation": "conversations",
+}
 _CONTEXT = {"agent.name": "agent_id"}
 _MODEL = {
     "llm.provider": "provider",
@@ -36,6 +43,11 @@ def recognises(attributes: dict[str, Any]) -> bool:
 def classify(span: Span) -> str | None:
     attributes = span.attributes
     match str(attributes.get(_KIND, "")).upper():
+        case "LLM" if (
+            attributes.get(marks.SCOPE) == _OPENAI and span.step.get("name") in _SIDE_CALLS
+        ):
+            attributes[marks.SIDE_CALL] = _SIDE_CALLS[span.step["name"]]
+            return "span"
         case "LLM":
             return "model"
         case "EMBEDDING":

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from steptrace_analysis.messages.normalise import is_response_item
+from steptrace_analysis.messages.parts import CALL_TYPES
 from steptrace_replay.endpoint.turn import Block, Event, Turn, new_id
 
 _ITEM_TYPES = {
@@ -38,7 +39,7 @@ def item_of(block: Block, turn: Turn) -> dict[str, Any] | None:
             return item | {"name": call.name, "arguments": call.arguments, "status": "completed"}
         case "provider_call":
             return _provider_item(block, turn)
-        case "other" if is_response_item(part):
+        case "other" if is_response_item(part) and part["type"] not in CALL_TYPES:
             return part
     return None
 

@@ -43,7 +43,9 @@ def answer_of(step: Step) -> dict[str, Any] | None:
     """The body that the provider sent, if the step holds enough of it."""
     tokens = note(step, "anthropic.message.count_tokens.input_tokens")
     if isinstance(tokens, int):
-        return {"input_tokens": tokens}
+        return {"input_tokens": tokens} | (
+            {"inputTokens": tokens} if step.get("provider") == "aws.bedrock" else {}
+        )
     body = _payload(step, "output")
     if side_call_of(step) != "embeddings" or (body and _are_vectors(_vectors_in(body))):
         return body
@@ -81,14 +83,11 @@ def _input(step: Step) -> Any:
 
 
 def _payload(step: Step, field: str) -> dict[str, Any] | None:
-    """A replay stores the body itself. A span has it in an attribute, or as a message's text."""
+    """An embedding's span leaves the body in an attribute."""
     if field in step.get("truncated", {}):
         return None
-    value = note(step, f"{field}.value") or step.get(field)
-    match value:
-        case [{"content": str(text)}]:
-            value = text
-    return value if isinstance(value := parse_if_json(value), dict) else None
+    value = parse_if_json(note(step, f"{field}.value") or step.get(field))
+    return value if isinstance(value, dict) else None
 
 
 def _flat(step: Step, field: str) -> list[Any]:
