@@ -1,6 +1,7 @@
 """What the endpoint cannot give back as the provider gave it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from steptrace.event import Step, has_failed
@@ -67,6 +68,11 @@ def _anthropic_doubts(step: Step, turn: Turn, request: dict[str, Any]) -> Iterat
         not (block["text"] or block.get("part", {}).get("signature")) for block in thoughts
     ):
         yield "The trace lacks the thinking blocks of the model's answer."
+    kinds = [block["type"] for block in turn.blocks]
+    if "provider_result" in kinds and ("text", "text") in pairwise(kinds):
+        yield "The trace lacks the citations of the model's answer."
+    if {"type": "anthropic_redacted_thinking"} in (block.get("part") for block in turn.blocks):
+        yield "The trace lacks the content of the model's redacted thinking."
     if note(step, "anthropic.content.truncated"):
         yield "The Anthropic client cut the content of its span, so blocks may be missing."
     if note(step, "otel.joined_text") and turn.texts("text"):

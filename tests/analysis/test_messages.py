@@ -221,3 +221,18 @@ def test_arguments_that_are_not_json_stay_text_and_equal_calls_stay_two():
 )
 def test_what_is_not_messages(value):
     assert normalise_messages(value) is None
+
+
+def test_blocks_keep_their_order_and_a_providers_tool_is_no_call():
+    search = {"type": "tool_call", "id": "srvtoolu_1", "name": "web_search", "arguments": {}}
+    found = {"type": "tool_call_response", "id": "srvtoolu_1", "response": []}
+    parts = [BLOCKS[0], search, found, {"type": "text", "text": "Found."}, BLOCKS[1]]
+    [message] = read({"role": "assistant", "parts": parts})
+    assert (message["tool_calls"], message["other_parts"]) == ([CALL], [search, found])
+    kinds = [entry["type"] for entry in message["layout"]]
+    assert kinds == ["text", "other", "other", "text", "call"]
+
+
+def test_a_refusal_is_text_that_is_marked():
+    [message] = read({"role": "assistant", "content": None, "refusal": "No."})
+    assert (message["content"], message["layout"]) == ("No.", [{"type": "refusal", "text": "No."}])

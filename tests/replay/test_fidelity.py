@@ -10,6 +10,9 @@ from contextlib import contextmanager
 import pytest
 
 from steptrace_analysis.build import build_task
+from steptrace_analysis.records import Decoded, Record
+from steptrace_analysis.settings import Settings
+from steptrace_collector.privacy.records import Protection
 from steptrace_replay.api import Replayer
 from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.writing import write_case
@@ -41,7 +44,7 @@ FAITHFUL = {
         "responses_chained": "tool",
         "responses_conversation": "tool",
         "embed": "plain",
-        "messages": "sequence search long",
+        "messages": "sequence search cited long",
     },
     "openllmetry": {
         "chat": "length refusal long",
@@ -59,6 +62,8 @@ FAITHFUL = {
         "pydantic_chat": "length empty timeout long",
         "pydantic_responses": "search blocks",
         "pydantic_chained": "tool",
+        "pydantic_messages_vertex": "tool",
+        "embedder": "plain",
         "pydantic_messages": "blocks thinking search",
     },
     "agents": {
@@ -70,11 +75,11 @@ FAITHFUL = {
 }
 LOSSY = {"anthropic": ["messages long!"], "openllmetry": ["messages search!", "embed plain!"]}
 LIVE = {
-    "chat_stream": "refusal long",
+    "chat_stream": "refusal long busy",
     "responses_stream": "length search",
     "responses_chained": "tool",
     "responses_conversation": "tool",
-    "messages_stream": "sequence thinking pause long",
+    "messages_stream": "sequence thinking pause cited long",
     "messages_bedrock_stream": "search",
     "messages_vertex": "tool",
     "embed": "plain",
@@ -130,10 +135,11 @@ def recorded(recorder, server):
 
 def assert_faithful(replay, tasks, saw, given):
     results = {order: replay(tasks[order], {})[0] for order in given}
+    for order, result in results.items():
+        assert result["verdict"] == "identical", (order, result["summary"], result["divergences"])
     assert {order: seen(result["printed"]).get(order) for order, result in results.items()} == {
         order: saw[order] for order in given
     }
-    assert [(k, r["divergences"]) for k, r in results.items() if r["verdict"] != "identical"] == []
 
 
 def edited(task, old, new):
@@ -225,7 +231,6 @@ def test_openllmetry_and_what_it_leaves_out(server):
 def test_a_stored_live_run():
     with replaying() as (provider, replay):
         plan = {"model": "live", "stubs": {"look": "5 days"}}
-        plan["allow_hosts"] = [provider.url]
         tasks, saw = {}, {}
         for order in orders(LIVE):
             opened = {"task_id": "T", "step_id": "t", "kind": "task", "terminal": "completed"}
@@ -237,3 +242,13 @@ def test_a_stored_live_run():
         provider.paths.clear()
         assert_faithful(replay, tasks, saw, orders(LIVE))
         assert provider.paths == []
+
+
+@pytest.mark.parametrize(("content", "kept"), [("full", True), ("none", False)])
+def test_blocks_are_content(content, kept):
+    parts = [{"type": "text", "content": text} for text in ("Private one.", "Private two.")]
+    said = json.dumps([{"role": "assistant", "parts": parts}])
+    attributes = {"gen_ai.operation.name": "chat", "gen_ai.output.messages": said}
+    span = Record("span", "trace", "span", {"attributes": attributes})
+    [stored] = Protection(Settings(privacy={"content": content})).apply(Decoded([span])).records
+    assert ("Private" in json.dumps(stored.body)) == kept

@@ -77,6 +77,10 @@ SERVER_USE = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search
 }
 PAGE = {"type": "web_search_result", "url": URL, "title": "Late", "encrypted_content": "Eq"}
 FOUND = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": [PAGE]}
+CITED = {"type": "web_search_result_location", "url": URL, "title": "Late"} | {
+    "cited_text": "late",
+    "encrypted_index": "Eo",
+}
 MESSAGES = {
     "plain": [([text("Late.")], "end_turn")],
     "length": [([text("It is la")], "max_tokens")],
@@ -93,6 +97,7 @@ MESSAGES = {
         ([text("Searching."), SERVER_USE, FOUND, text("Found."), USE], "tool_use"),
         ([text("Late.")], "end_turn"),
     ],
+    "cited": [([SERVER_USE, FOUND, text("It is "), text("late.", citations=[CITED])], "end_turn")],
     "pause": [
         ([text("Searching."), SERVER_USE], "pause_turn"),
         ([FOUND, text("Late.")], "end_turn"),
@@ -161,6 +166,8 @@ def messages(request, step, name):
         fields = [key for key in ("text", "thinking", "signature") if key in block]
         deltas = [{"type": f"{key}_delta", key: block[key]} for key in fields]
         blank = dict.fromkeys(fields, "")
+        deltas += [{"type": "citations_delta", "citation": c} for c in block.get("citations", ())]
+        blank |= {"citations": []} if "citations" in block else {}
         if "input" in block:
             deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
             blank = {"input": {}}
@@ -202,6 +209,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.send({"access_token": "t"})
         if path.endswith("/conversations"):
             return self.send({"id": "conv_1", "object": "conversation", "created_at": 1})
+        return self.play(raw, request, path)
+
+    def play(self, raw, request, path):
         if named := re.search(r"\b(\w+) (\w+)!", raw):
             self.server.order = named
         order, route = self.server.order, path.rpartition("/")[2]
@@ -222,7 +232,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.send(anthropic if write is messages else {"error": TOO_LONG}, 400)
         if order[2] == "flaky" and turn == 0:
             return None
-        script = scripts["plain" if order[2] == "flaky" else order[2]]
+        if order[2] == "busy" and turn == 0:
+            return self.send({"error": {"message": "Slow down.", "code": "rate_limit"}}, 429)
+        script = scripts["plain" if order[2] in ("flaky", "busy") else order[2]]
         framed = route == "invoke-with-response-stream"
         request["stream"] = request.get("stream") or framed
         answer = write(request, script[turn % len(script)], next(self.server.numbers))

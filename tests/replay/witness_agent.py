@@ -45,9 +45,16 @@ def http(library):
     return library.DefaultHttpxClient()
 
 
+def new_token():
+    with urlopen(f"{URL}/token", b"{}") as answer:
+        return json.load(answer)["access_token"]
+
+
 def gpt(order):
     if "azure" in order:
-        return openai.AzureOpenAI(azure_endpoint=URL, api_key="k", api_version="2024-10-21")
+        return openai.AzureOpenAI(
+            azure_endpoint=URL, azure_ad_token_provider=new_token, api_version="2024-10-21"
+        )
     return openai.OpenAI(base_url=f"{URL}/v1", http_client=http(openai), **options(order))
 
 
@@ -57,8 +64,7 @@ class Expired:
     expired, token = True, None
 
     def refresh(self, request):
-        with urlopen(f"{URL}/token", b"{}") as answer:
-            self.token = json.load(answer)["access_token"]
+        self.token = new_token()
 
 
 def claude(order):
@@ -137,6 +143,7 @@ def messages(order):
         else:
             reply = claude(order).messages.create(**request, tools=tools, stop_sequences=["END"])
         blocks = [getattr(b, b.type, b.type) for b in reply.content]
+        blocks += [c.url for b in reply.content for c in getattr(b, "citations", None) or ()]
         yield [blocks, reply.stop_reason, reply.stop_sequence]
         if reply.stop_reason not in ("tool_use", "pause_turn"):
             return
@@ -188,6 +195,10 @@ def pydantic(order):
 
     if "messages" in order:
         client = anthropic.AsyncAnthropic(base_url=URL, **options(order))
+        if "vertex" in order:
+            client = anthropic.AsyncAnthropicVertex(
+                region="global", project_id="p", credentials=Expired(), base_url=URL
+            )
         model = AnthropicModel(CLAUDE, provider=AnthropicProvider(anthropic_client=client))
     else:
         client = openai.AsyncOpenAI(base_url=f"{URL}/v1", **options(order))
@@ -200,6 +211,16 @@ def pydantic(order):
     for reply in agent.run_sync(order).all_messages():
         if reply.kind == "response":
             yield [reply.text, [part.part_kind for part in reply.parts], reply.finish_reason]
+
+
+def embedder(order):
+    from pydantic_ai import Embedder
+    from pydantic_ai.embeddings.openai import OpenAIEmbeddingModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    model = OpenAIEmbeddingModel("embed", provider=OpenAIProvider(base_url=f"{URL}/v1"))
+    yield Embedder(model, instrument=True).embed_query_sync("late").embeddings
+    yield from pydantic(order)
 
 
 def agents(order):

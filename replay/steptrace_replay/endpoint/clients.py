@@ -12,12 +12,13 @@ from steptrace_replay.patching import Patch
 RAISE_HEADER = "x-steptrace-raise"
 """On an answer that stands for none: ``timeout`` or ``connection``, then the quoted message."""
 
+_CLIENTS = ("bedrock._client", "aws._client", "vertex._client", "google_cloud._client")
 _CLOUD_MODULES = (
     "openai.lib.azure",
     *(
         f"anthropic.{package}.{module}"
         for package in ("lib", "_cloud_clients")
-        for module in ("bedrock._client", "bedrock._mantle", "aws._client", "vertex._client")
+        for module in (*_CLIENTS, "bedrock._mantle", "foundry")
     ),
 )
 # The methods that look credentials up, and what each gives when no provider will be asked.
@@ -100,22 +101,17 @@ class Clients:
                     setattr(client, name, self._look_up(vars(client)[name], _LOOK_UPS[name]))
 
     def _look_up(self, method: Any, stand_in: str | None) -> Any:
-        def look_up(client: Any, *args: Any) -> Any:
+        def look_up(*args: Any, **kwargs: Any) -> Any:
             if not self._live:
-                return skip(client)
+                return stand_in
             with lifted():
-                return method(client, *args)
+                return method(*args, **kwargs)
 
-        async def look_up_async(client: Any, *args: Any) -> Any:
+        async def look_up_async(*args: Any, **kwargs: Any) -> Any:
             if not self._live:
-                return skip(client)
+                return stand_in
             with lifted():
-                return await method(client, *args)
-
-        def skip(client: Any) -> str | None:
-            if getattr(client, "project_id", "") is None:  # Vertex reads it from the credentials.
-                client.project_id = "replay"
-            return stand_in
+                return await method(*args, **kwargs)
 
         return look_up_async if inspect.iscoroutinefunction(method) else look_up
 

@@ -101,6 +101,7 @@ def _is_for_a_model(request: Any) -> bool:
     agent = request.headers.get("user-agent", "")
     if route.kind == "chat" or "anthropic-version" in request.headers or "Anthropic" in agent:
         return True
-    if route.kind in ("responses", "embeddings") and "x-stainless-lang" in request.headers:
+    telling = route.model or route.kind in ("responses", "embeddings", "count_tokens")
+    if telling and "x-stainless-lang" in request.headers:
         return True
     return route.kind != "messages" and ("OpenAI" in agent or agent.startswith(_FRAMEWORKS))

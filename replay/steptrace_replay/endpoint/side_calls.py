@@ -91,5 +91,9 @@ def _payload(step: Step, field: str) -> dict[str, Any] | None:
 
 
 def _flat(step: Step, field: str) -> list[Any]:
+    """Each embedding's ``text`` or ``vector``, as pydantic-ai or OpenInference lists them."""
+    listed = parse_if_json(note(step, "inputs" if field == "text" else "embeddings"))
+    if isinstance(listed, list):
+        return listed
     values = (note(step, f"embedding.embeddings.{n}.embedding.{field}") for n in count())
     return list(takewhile(lambda value: value is not None, values))
