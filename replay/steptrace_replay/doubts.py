@@ -26,7 +26,7 @@ _ISOLATED = re.compile(
 
 def provider_failure(steps: Sequence[Step], run: Run) -> Divergence | None:
     """A live model call that failed and was not made good by a retry, or that never came back."""
-    live = [step for step in steps if hook_of(step) == "model" and not step.get("replayed")]
+    live = [step for step in steps if step["kind"] == "model" and not step.get("replayed")]
     for number, step in enumerate(live):
         by_provider = "hook" not in step or _UNREACHABLE.search(step.get("error_type", ""))
         retries = (later for later in live[number + 1 :] if later.get("input") == step.get("input"))

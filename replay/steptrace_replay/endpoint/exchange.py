@@ -100,7 +100,6 @@ class Exchanges:
             session.miss(_NAME, Miss("blocked", reason), scope)
         else:
             reply = self._relay(sent)
-        # An answer that this cannot read still goes to the agent, whose client may know better.
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             if reply.status < 400:
                 events = streams.events_in(reply.body, reply.content_type)
@@ -111,6 +110,9 @@ class Exchanges:
                 if protocol is responses:
                     scope.record(response_id=answer["id"])
                     self._histories.add(request, answer["id"], said)
+        if reply.status < 400 and "output" not in scope.pending:
+            reason = "and got an answer that replay cannot read, so it may ask for a real tool"
+            session.miss(_NAME, Miss("no_answer", reason), scope)
         _send(scope, reply)
         return reply
 
