@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from typing_extensions import TypedDict
 
+from steptrace.event.facts import is_counted, is_model_call
 from steptrace.policy.evaluator import Objection, names_tool
 from steptrace.policy.rules import Policy
-from steptrace_analysis.calls import is_counted, is_model_call, known_cost
+from steptrace_analysis.calls import known_cost
 from steptrace_analysis.formats import count, money
 from steptrace_analysis.task import Task
 from steptrace_analysis.verdicts import Verdict, verdicts

@@ -1,35 +1,11 @@
-"""Which steps are model calls and tool calls, and what they add up to."""
+"""What a task's model calls and tool calls add up to."""
 
 import math
 from collections.abc import Iterable
 
-from steptrace.event import COUNTED_KINDS, TOKEN_FIELDS, Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, has_usage, is_counted, is_model_call, is_tool_call
 from steptrace_analysis.task import Counters
-
-_MODEL_SIGNS = ("model", "request_model", *TOKEN_FIELDS)
-
-
-def is_counted(step: Step) -> bool:
-    return step["kind"] in COUNTED_KINDS
-
-
-def is_model_call(step: Step) -> bool:
-    """One event may be a decision, a model call and a tool call at once.
-
-    Counts of zero are no sign of one: tables fill a tool call's token columns that way.
-    """
-    kind = step["kind"]
-    return kind == "model" or (kind in COUNTED_KINDS and any(map(step.get, _MODEL_SIGNS)))
-
-
-def is_tool_call(step: Step) -> bool:
-    """An approval or a handoff may name a tool, but doesn't call it."""
-    kind = step["kind"]
-    return kind == "tool" or ("tool_name" in step and kind in ("decision", "model"))
-
-
-def has_usage(step: Step) -> bool:
-    return "input_tokens" in step or "output_tokens" in step
 
 
 def known_cost(costs: Iterable[float | None]) -> float | None:

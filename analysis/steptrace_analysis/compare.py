@@ -1,14 +1,14 @@
 """Two tasks side by side, aligned by step."""
 
-from collections.abc import Iterator, Sequence
-from difflib import Match, SequenceMatcher
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any, Literal, cast
 
 from typing_extensions import TypedDict
 
-from steptrace.event import Step, has_failed
-from steptrace_analysis.calls import is_counted
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_counted
+from steptrace_analysis.alignment import align
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsondiff import Change, diff_values
 from steptrace_analysis.jsontext import as_text, parse_if_json
@@ -66,15 +66,14 @@ _DATA = (
 _CALL_ID_KEYS = ("id", "tool_call_id")
 _MAX_CHANGES = 20
 _MAX_VALUE_CHARS = 500
-# Matching is quadratic at best, so a long task is aligned this many steps at a time.
-_WINDOW = 120
 
 
 def compare_tasks(a: Task, b: Task) -> Comparison:
     """Needs whole steps. Outlines compare too, but by their hashes and errors only."""
     same_input = _same_input(a, b)
     left, right = ([s for s in t["steps"] if is_counted(s)] for t in (a, b))
-    rows = [_row(left, right, i, j, same_input) for i, j in _align(_actions(left), _actions(right))]
+    pairs = align(_actions(left), _actions(right), _both_ask_the_model)
+    rows = [_row(left, right, i, j, same_input) for i, j in pairs]
     first = next((index for index, row in enumerate(rows) if row["diverges"]), None)
     difference = _describe(rows[first:]) if first is not None else _other_ending(a, b, same_input)
     if difference is None and any(row["status"] == "changed" for row in rows):
@@ -120,37 +119,8 @@ def _actions(steps: Sequence[Step]) -> list[str]:
     return actions[::-1]
 
 
-def _align(left: list[str], right: list[str]) -> Iterator[tuple[int | None, int | None]]:
-    """Pairs of positions. Of several equal calls the earliest are paired, so retries stand out."""
-    i = j = 0
-    while i < len(left) and j < len(right):
-        if left[i] == right[j]:
-            yield i, j
-            i, j = i + 1, j + 1
-            continue
-        window = left[i : i + _WINDOW], right[j : j + _WINDOW]
-        blocks = SequenceMatcher(None, *window, autojunk=False).get_matching_blocks()
-        is_full = max(map(len, window)) == _WINDOW
-        if is_full and not blocks[0].size and len(left) - i != len(right) - j:
-            # Nothing matches nearby, so the task with more steps to go has the extra ones.
-            surplus = (len(left) - i) - (len(right) - j)
-            skip = min(abs(surplus), _WINDOW)
-            blocks = [Match(skip, 0, 0) if surplus > 0 else Match(0, skip, 0)]
-        # The later half of a full window is left for the next, which sees what follows it.
-        kept = [block for block in blocks if max(block.a, block.b) <= _WINDOW // 2] or blocks[:1]
-        base_i, base_j = i, j
-        for block in kept:
-            in_gap = i < base_i + block.a and j < base_j + block.b
-            if in_gap and left[i].startswith("model") and right[j].startswith("model"):
-                # Both asked the model at this point, and only then went different ways.
-                yield i, j
-                i, j = i + 1, j + 1
-            yield from ((index, None) for index in range(i, base_i + block.a))
-            yield from ((None, index) for index in range(j, base_j + block.b))
-            i, j = base_i + block.a + block.size, base_j + block.b + block.size
-            yield from zip(range(i - block.size, i), range(j - block.size, j), strict=True)
-    yield from ((index, None) for index in range(i, len(left)))
-    yield from ((None, index) for index in range(j, len(right)))
+def _both_ask_the_model(one: str, other: str) -> bool:
+    return one.startswith("model") and other.startswith("model")
 
 
 def _row(left: list[Step], right: list[Step], i: int | None, j: int | None, strict: bool) -> Row:

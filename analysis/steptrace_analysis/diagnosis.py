@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from steptrace.event import Step, has_failed
-from steptrace_analysis.calls import is_counted
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_counted
 from steptrace_analysis.formats import count, one_line
 from steptrace_analysis.labels import error_text, step_label
 from steptrace_analysis.task import Diagnosis, Finding, TaskSummary

@@ -1,11 +1,12 @@
 """What settings and price lists add to a step: its cost, a returned error, its side effect."""
 
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_model_call, is_tool_call
+from steptrace.notes import STATED_TERMINAL
 from steptrace.redaction.markers import OPENING
-from steptrace_analysis.calls import is_model_call, is_tool_call
 from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.merge import mark_derived
-from steptrace_analysis.outcomes import TERMINALS, nearest_outcome
+from steptrace_analysis.outcomes import TERMINALS, is_a_guess, nearest_outcome
 from steptrace_analysis.pricing import list_cost
 from steptrace_analysis.returned_errors import returned_error
 from steptrace_analysis.settings import Settings
@@ -27,6 +28,9 @@ def enrich(step: Step, settings: Settings) -> None:
         outcome = nearest_outcome(step["terminal"])
         if step["terminal"].lower() != outcome:
             step.setdefault("terminal_reason", step["terminal"])
+        if is_a_guess(step["terminal"]):
+            step["attributes"] = step.get("attributes", {}) | {STATED_TERMINAL: step["terminal"]}
+            mark_derived(step, "terminal")
         step["terminal"] = outcome
     step.pop("redacted", None)
     if _MARKER in dumps(step):

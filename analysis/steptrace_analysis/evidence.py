@@ -6,9 +6,8 @@ from typing import Any
 
 import yaml
 
-from steptrace.event import Step, has_failed
-from steptrace_analysis.calls import is_counted, is_tool_call
-from steptrace_analysis.findings.run import has_answer, was_held
+from steptrace.event import Step
+from steptrace.event.facts import has_answer, has_failed, is_counted, is_tool_call, was_held
 from steptrace_analysis.findings.unknown_side_effect import timed_out
 from steptrace_analysis.formats import UNKNOWN, money, one_line
 from steptrace_analysis.jsontext import as_text

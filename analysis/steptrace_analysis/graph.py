@@ -6,8 +6,8 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from steptrace.event import Step, has_failed
-from steptrace_analysis.calls import is_tool_call
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_tool_call
 from steptrace_analysis.labels import state_text, step_label
 
 

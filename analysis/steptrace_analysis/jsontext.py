@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -79,3 +80,13 @@ def is_too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
 def as_text(value: Any) -> str:
     """A string as it is, any other value as JSON."""
     return value if isinstance(value, str) else dumps(value).decode()
+
+
+def leaves(value: Any, depth: int = 6) -> Iterator[Any]:
+    """The texts, numbers and flags in a value, also inside JSON text. Other objects are skipped."""
+    value = parse_if_json(value) if type(value) is str else value
+    if type(value) in (dict, list, tuple) and depth:
+        for item in value.values() if type(value) is dict else value:
+            yield from leaves(item, depth - 1)
+    elif type(value) in (str, int, float, bool):
+        yield value

@@ -3,6 +3,7 @@
 from typing import Any
 
 from steptrace.event import Step
+from steptrace.event.facts import model_name
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsontext import as_text, parse_if_json
 
@@ -14,7 +15,7 @@ def step_label(step: Step) -> str:
     if "tool_name" in step:
         return step["tool_name"]
     if step.get("kind") == "model":
-        return step.get("model") or step.get("request_model") or step.get("name") or "model"
+        return model_name(step) or step.get("name") or "model"
     if "selected" in step:
         return one_line(as_text(step["selected"]), 60)
     return step.get("name") or step.get("kind", "step")

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any, cast
 
-from steptrace.event import TOKEN_FIELDS, Kind, Step
+from steptrace.event import Kind, Step
+from steptrace.event.fields import TOKEN_FIELDS
 from steptrace.hashing import canonical_json
 from steptrace.times import from_iso, to_iso
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple, get_args
 
 from steptrace.event import Step
+from steptrace.event.facts import has_inferred_terminal
 from steptrace_analysis.merge import ended_at, is_timed, order_times
 from steptrace_analysis.task import Outcome, Score, Terminal
 
@@ -18,6 +19,23 @@ COULD_NOT_RUN = "CASE_COULD_NOT_RUN"
 """The terminal reason of a trial that is neither a success nor a failure."""
 
 _GOOD_END = r"(complet|succe|finish|resolv|solv|achiev|answer|done|ok|pass)"
+_NEGATED = (
+    rf"\b(in|un) ?{_GOOD_END}|(\b(no|never|unable)|not|n['’]t) ?(\w+ )?{_GOOD_END}"
+    r"|(未|不|没|无法).?(完成|成功|解决)"
+)
+# Cancelling an order, or rejecting a claim, may be just what the agent was asked to do.
+_JOB = r"(cancel|reject|den[iy]|refus|block|declin|取消|拒绝)\w*"
+_WENT_WELL = re.compile(
+    rf"{_JOB}.*(successful|succeeded|success$|成功)|(successfully|成功).*{_JOB}"
+)
+_MAY_BE_THE_JOB = re.compile(
+    r"(?!.*\b(task|run|job|agent|user|request|call|tool|policy|approval|by|fail\w*|error)\b)"
+    rf"(\w+ ){{1,3}}{_JOB}|订单已?取消"
+)
+_PLAIN_WORDS = frozenset(
+    {"success", "succeeded", "done", "ok", "complete", "finished", "failure", "fail", "error"}
+    | {"成功", "完成", "失败"}
+)
 # `completed_without_errors` names a bad ending only to rule it out.
 _RULED_OUT = re.compile(r"\b(no|without|within|under) (errors?|failures?|budget|limits?)\b|无错误")
 # The first pattern that is found wins, so `not_completed` and `approval_rejected` are failures.
@@ -28,8 +46,7 @@ _NEAREST: tuple[tuple[Outcome, str], ...] = (
         "failed",
         r"fail|error|reject|den(y|ied)|abort|cancel|crash|timed? ?out|exception|refus|block"
         r"|retryable|invalid|kill|interrupt|g[ai]ve up|stopped by"
-        rf"|\b(in|un) ?{_GOOD_END}|(\b(no|never|unable)|not|n['’]t) ?(\w+ )?{_GOOD_END}"
-        r"|失败|错误|拒绝|取消|超时|中断|放弃|(未|不|没|无法).?(完成|成功|解决)",
+        rf"|失败|错误|拒绝|取消|超时|中断|放弃|{_NEGATED}",
     ),
     (
         "awaiting_approval",
@@ -58,12 +75,25 @@ def nearest_outcome(terminal: str) -> Outcome:
     """Map a sender's own word for an ending. One that resembles nothing is ``unknown``."""
     if terminal in TERMINALS:
         return terminal
-    words = re.sub(r"[\s_-]+|(?<=[a-z])(?=[A-Z])", " ", terminal.strip()).lower()
+    words = _as_words(terminal)
     for outcome in TERMINALS:
         if words == outcome.replace("_", " "):
             return outcome
     words = _RULED_OUT.sub("", words)
+    if _WENT_WELL.search(words) and not re.search(_NEGATED, words):
+        return "completed"
+    if _MAY_BE_THE_JOB.fullmatch(words):
+        return "unknown"
     return next((outcome for outcome, sign in _NEAREST if re.search(sign, words)), "unknown")
+
+
+def is_a_guess(terminal: str) -> bool:
+    words = _as_words(terminal)
+    return words not in _PLAIN_WORDS and words.replace(" ", "_") not in TERMINALS
+
+
+def _as_words(terminal: str) -> str:
+    return re.sub(r"[\s_-]+|(?<=[a-z])(?=[A-Z])", " ", terminal.strip()).lower()
 
 
 def ending(steps: list[Step]) -> Ending:
@@ -92,7 +122,7 @@ def ending(steps: list[Step]) -> Ending:
     last = max(terminals, key=lateness) if len(terminals) > 1 else terminals[0]
     return Ending(
         outcome=nearest_outcome(last["terminal"]),
-        inferred=has_inferred_terminal(last),
+        inferred="terminal" in last.get("derived", ()),
         reason=last.get("terminal_reason"),
         incomplete=any(is_timed(step) and step["started_at"] > end(last) for step in openers),
     )
@@ -120,10 +150,6 @@ def default_success(outcome: Outcome, *, escalated_is_success: bool = False) -> 
 
 def _truth(value: bool | float | str) -> bool | None:
     return _VERDICT_WORDS.get(value.strip().lower()) if isinstance(value, str) else value >= 0.5
-
-
-def has_inferred_terminal(step: Step) -> bool:
-    return "terminal" in step.get("derived", ())
 
 
 def _is_left_open(step: Step) -> bool:

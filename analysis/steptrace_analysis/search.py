@@ -7,6 +7,7 @@ from datetime import datetime
 from difflib import get_close_matches
 from typing import Literal, cast, get_args
 
+from steptrace.event.fields import SEARCHED
 from steptrace_analysis.errors import BadInputError, TooLargeError
 from steptrace_analysis.periods import parse_moment
 from steptrace_analysis.service import Selection
@@ -18,10 +19,9 @@ MAX_TERMS = 50
 Operator = Literal[":", "<", "<=", ">", ">="]
 
 TEXT_FIELDS = (
-    *("id", "trace", "outcome", "reason", "finding", "project", "goal", "agent", "version"),
-    *("user", "conversation", "case", "origin", "replay_of", "basis"),
-    *("tool", "failed_tool", "error", "error_code", "hash", "model", "provider"),
-    *("policy", "policy_version", "approval", "state", "candidate", "choice"),
+    *SEARCHED,
+    *("id", "trace", "outcome", "reason", "finding", "project", "goal", "version", "user"),
+    *("conversation", "case", "origin", "replay_of", "basis", "tool", "failed_tool", "error_code"),
     *("first_model", "first_agent", "first_policy_version", "first_finding"),
     *("last_failed_tool", "last_error", "path", "scored", "score_source"),
 )
@@ -31,15 +31,12 @@ TIME_FIELDS = ("since", "until", "active_since")
 FIELDS = TEXT_FIELDS + NUMBER_FIELDS + TRUTH_FIELDS + TIME_FIELDS
 
 _ALIASES = {
-    **{f"{name}_id": name for name in ("trace", "agent", "user", "conversation", "case")},
+    **{f"{name}_id": name for name in ("trace", "user", "conversation", "case")},
+    **{names[0]: search for search, names in SEARCHED.items() if len(names) == 1},
     "task": "id",
     "task_id": "id",
     "tool_name": "tool",
-    "tool_args_hash": "hash",
     "args_hash": "hash",
-    "policy_result": "policy",
-    "approval_result": "approval",
-    "selected": "choice",
     "cost_usd": "cost",
     "step_count": "steps",
 }

@@ -4,19 +4,20 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import (
+    has_failed,
+    has_inferred_terminal,
+    is_counted,
+    is_model_call,
+    is_tool_call,
+    model_name,
+)
 from steptrace.times import from_iso, to_iso
-from steptrace_analysis.calls import count_calls, is_counted, is_model_call, is_tool_call
+from steptrace_analysis.calls import count_calls
 from steptrace_analysis.labels import gist
 from steptrace_analysis.merge import end_of, is_timed
-from steptrace_analysis.outcomes import (
-    COULD_NOT_RUN,
-    Ending,
-    default_success,
-    ending,
-    has_inferred_terminal,
-    verdict,
-)
+from steptrace_analysis.outcomes import COULD_NOT_RUN, Ending, default_success, ending, verdict
 from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Score, TaskSummary
 from steptrace_analysis.what_if import what_if_notes
@@ -31,7 +32,7 @@ def summarise(
     end = ending(steps)
     judged = verdict(steps, scores)
     assumed = default_success(end.outcome, escalated_is_success=settings.escalated_is_success)
-    if end.reason == COULD_NOT_RUN:
+    if end.reason == COULD_NOT_RUN or (end.outcome == "unknown" and end.inferred):
         assumed = None
     timed = [step for step in steps if is_timed(step)]
     ended = max(map(end_of, steps))
@@ -92,10 +93,6 @@ def _own_steps(steps: list[Step]) -> list[Step]:
     """The steps that stand for the whole task, the SDK's before the root of its host's trace."""
     own = [step for step in steps if step["kind"] == "task"]
     return sorted(own, key=has_inferred_terminal)
-
-
-def model_name(step: Step) -> str | None:
-    return step.get("model") or step.get("request_model")
 
 
 def error_label(step: Step) -> str | None:

@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from steptrace.event import Step, has_failed
-from steptrace_analysis.calls import is_counted
-
-
-def step_numbers(steps: Sequence[Step]) -> dict[str, int]:
-    """Each counted step's number, from 1, by its id."""
-    return {step["step_id"]: n for n, step in enumerate(filter(is_counted, steps), 1)}
+from steptrace.event import Step
+from steptrace.event.facts import (
+    by_decorator,
+    has_failed,
+)
 
 
 def tree_order(steps: Sequence[Step]) -> Iterator[tuple[Step, int | None]]:
@@ -31,7 +29,7 @@ def tree_order(steps: Sequence[Step]) -> Iterator[tuple[Step, int | None]]:
 
 def is_plumbing(step: Step, parent: Step | None, has_failed_child: bool) -> bool:
     """A span is worth a row when an agent starts or an error arises there."""
-    if step["kind"] != "span" or parent is None or "hook" in step:
+    if step["kind"] != "span" or parent is None or by_decorator(step):
         return False
     starts_agent = "agent_id" in step and step["agent_id"] != parent.get("agent_id")
     return not starts_agent and (has_failed_child or not has_failed(step))

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from steptrace import notes
 from steptrace.event import Step
+from steptrace.event.facts import is_counted, is_model_call, is_tool_call, was_held
+from steptrace.notes import CALL_OFFSET_MS
 from steptrace.policy.evaluator import Objection, evaluate
 from steptrace.policy.history import History, costs_money
-from steptrace.policy.notes import CALL_OFFSET_MS
 from steptrace.policy.rules import Policy
 from steptrace.times import from_iso, to_iso
-from steptrace_analysis.calls import is_counted, is_model_call, is_tool_call
-from steptrace_analysis.findings.run import was_held
 from steptrace_analysis.merge import is_timed
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import cast
 
 from steptrace.event import Step
+from steptrace.event.facts import is_counted
 from steptrace.hashing import canonical_json
 from steptrace.times import now_iso
 from steptrace_analysis.build import default_start, task_from_steps
-from steptrace_analysis.calls import is_counted
 from steptrace_analysis.merge import in_order, merge_events
 from steptrace_analysis.records import Record
 from steptrace_analysis.settings import Settings

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, cast
 
 from steptrace.event import Step
-from steptrace.targets import Hook
+from steptrace.event.step import Hook
 from steptrace_analysis.jsondiff import Change
 from steptrace_replay.result import DivergenceType
 

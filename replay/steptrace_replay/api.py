@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from steptrace import notes
 from steptrace.event import Step
+from steptrace.event.facts import by_decorator, hook_of
 from steptrace.times import now_iso
 from steptrace_analysis.task import Task
 from steptrace_replay.departures import departures
@@ -17,7 +18,7 @@ from steptrace_replay.readiness import check_replayable
 from steptrace_replay.remote import Remote
 from steptrace_replay.result import ReplayResult
 from steptrace_replay.run import Run
-from steptrace_replay.steps import entries, hook_of, is_inferred, own_steps
+from steptrace_replay.steps import entries, is_inferred, own_steps
 from steptrace_replay.verdict import judge
 
 if TYPE_CHECKING:
@@ -145,7 +146,7 @@ def events_to_store(job: Job, run: Run) -> list[Step]:
         events.append(first | {"input": job["input"]} | ending)
     elif ending and "terminal" not in opened[-1]:
         opened[-1].update(ending)
-    elif not run.declared:
+    elif run.ending and not run.ending["declared"]:
         opened[-1].update(_same_ending(job["steps"], run))
     if injected := departures(job["steps"], job["plan"]):
         opener = (opened or events)[-1]
@@ -160,7 +161,7 @@ def _same_ending(steps: Sequence[Step], run: Run) -> Any:
     made = [event["step_id"] for event in run.events if hook_of(event) in ("tool", "model")]
     if entry is None or not (calls and made) or run.pairs.get(made[-1]) != calls[-1]:
         return {}
-    if "hook" in next(step for step in steps if step["step_id"] == calls[-1]):
+    if by_decorator(next(step for step in steps if step["step_id"] == calls[-1])):
         return {}
     raised = run.raised["error_type"] if run.raised else None
     if "error_type" in entry:

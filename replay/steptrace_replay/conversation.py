@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from steptrace.event import Step
+from steptrace.event.facts import by_decorator, hook_of, note
 from steptrace.redaction.markers import stands_for
 from steptrace_analysis.jsondiff import Change, diff_values
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_replay.answers import Ask
 from steptrace_replay.prompts import essence, tool_changes
-from steptrace_replay.steps import hook_of, note
 
 _UNSAID = re.compile(r"<(think|thinking)>.*?</\1>|\s", re.S)
 """Clients join the blocks of a model's answer in different ways, and may add its reasoning."""
@@ -21,7 +21,7 @@ def is_transcript(steps: Sequence[Step]) -> bool:
     """A transcript holds each message once, where a trace repeats the history in every call."""
     turns = [step for step in steps if step.get("kind") == "model"]
     said = any(step.get("kind") == "message" for step in steps)
-    return said and not any("input" in step or "hook" in step for step in turns)
+    return said and not any("input" in step or by_decorator(step) for step in turns)
 
 
 def _is_redaction(change: Change) -> bool:
@@ -55,7 +55,7 @@ def _differences(was: dict[str, Any], now: dict[str, Any]) -> list[Change]:
 
 class Conversation:
     def __init__(self, steps: Sequence[Step]) -> None:
-        self.turns = [step for step in steps if hook_of(step) == "model" and "hook" not in step]
+        self.turns = [step for step in steps if hook_of(step) == "model" and not by_decorator(step)]
         self.user_turns: list[Step] = []
         """What the user said after the task's input, each as an answer."""
         self._steps = steps

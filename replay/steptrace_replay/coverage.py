@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 from steptrace.decorators import tool_names
 from steptrace.event import Step
+from steptrace.event.facts import by_decorator
 from steptrace.targets import Target
 from steptrace_replay.frameworks import registry
 from steptrace_replay.program import Program, place_of, tool_behind
@@ -161,7 +162,7 @@ class Coverage:
         if names and names[0] in (_TOOL_NAME_PARAMETERS if names[1:] else _TOOL_CALL_PARAMETERS):
             return True
         fate = self.fates.get(request.name)
-        shown_unmocked = fate is not None and fate.ran and any("hook" in s for s in self._steps)
+        shown_unmocked = fate is not None and fate.ran and any(by_decorator(s) for s in self._steps)
         return not (bodies or shown_unmocked) and _fits(tool.function, request)
 
 

@@ -2,12 +2,13 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from typing import Any
 
 from steptrace.event import Step
+from steptrace.event.facts import by_decorator
 from steptrace.hashing import canonical_json
+from steptrace_analysis.alignment import align
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsondiff import diff_values
 from steptrace_analysis.jsontext import as_text
@@ -21,7 +22,7 @@ _FIELDS = ("selected", "candidates", "policy_result", "approval_result", *_STATE
 
 def _decision(step: Step) -> dict[str, Any]:
     """What the agent's code stated. A model's choice is compared as the calls that follow it."""
-    if step.get("kind") in ("model", "handoff") and ("hook" not in step and _is_traced(step)):
+    if step.get("kind") in ("model", "handoff") and (not by_decorator(step) and _is_traced(step)):
         return {}
     stated = step.keys() - set(step.get("derived", ()))
     return {name: value for name, value in step.items() if name in _FIELDS and name in stated}
@@ -64,15 +65,13 @@ def _unequal(
         left = {step["step_id"] for steps in waiting.values() for step in steps}
         yield from zip_longest([step for step in old if step["step_id"] in left], extra)
         return
-    # Skipping the common start keeps a long run cheap, and pairs repeats with the earliest.
-    start = 0
-    while start < min(len(old), len(new)) and old_keys[start] == new_keys[start]:
-        start += 1
-    old, new = old[start:], new[start:]
-    matcher = SequenceMatcher(None, old_keys[start:], new_keys[start:], autojunk=False)
-    for tag, old_from, old_to, new_from, new_to in matcher.get_opcodes():
-        if tag != "equal":
-            yield from zip_longest(old[old_from:old_to], new[new_from:new_to])
+    for unpaired, group in groupby(align(old_keys, new_keys), lambda pair: None in pair):
+        gap = list(group) if unpaired else []
+        gone, come = (
+            [old[i] for i, _ in gap if i is not None],
+            [new[j] for _, j in gap if j is not None],
+        )
+        yield from zip_longest(gone, come)
 
 
 def _changed_decision(recorded: Step, made: Step) -> Iterator[Divergence]:

@@ -6,12 +6,13 @@ from typing import Any
 
 from steptrace import options
 from steptrace.event import Step
+from steptrace.event.facts import step_numbers
 from steptrace_analysis.formats import count, one_line
 from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.labels import step_label
 from steptrace_replay.faults import fault_label
 from steptrace_replay.plan import Fault, Plan, StepRef
-from steptrace_replay.steps import find_step, step_numbers
+from steptrace_replay.steps import find_step
 
 _VALUE_CHARS = 120
 _MISSES = {"error": "an error result", "stub": "null"}

@@ -5,7 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from steptrace import notes
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import (
+    by_decorator,
+    has_failed,
+    hook_of,
+    note,
+    step_numbers,
+    was_held,
+)
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsondiff import diff_values
 from steptrace_analysis.merge import ended_at
@@ -17,17 +25,7 @@ from steptrace_replay.plan import Plan
 from steptrace_replay.recording import recorded_turns
 from steptrace_replay.result import Divergence
 from steptrace_replay.run import Run
-from steptrace_replay.steps import (
-    OPEN_OUTCOMES,
-    entries,
-    hook_of,
-    is_inferred,
-    name_of,
-    note,
-    own_steps,
-    step_numbers,
-    was_gated,
-)
+from steptrace_replay.steps import OPEN_OUTCOMES, entries, is_inferred, name_of, own_steps
 from steptrace_replay.wording import describe, divergence_at
 
 _END = 2**62
@@ -86,16 +84,16 @@ def _is_past_the_end(miss: Divergence, original: Task, after: Sequence[Step]) ->
 def _unused(original: Task, before: Sequence[Step], run: Run, plan: Plan) -> dict[str, Step]:
     used = set(run.pairs.values())
     turns = recorded_turns(original["steps"], plan)
-    expected = [turn for turn in turns if "hook" in turn] or turns
+    expected = [turn for turn in turns if by_decorator(turn)] or turns
     tools = [step for step in before if hook_of(step) in ("tool", "observe")]
     answered = [step for step in tools if step["step_id"] in used]
 
     def is_excused(call: Step) -> bool:
         # A framework answers some calls itself: invalid ones, and those that hold its output.
         by_framework = "kind" in call.get("derived", ()) or has_failed(call)
-        if was_gated(call) and any(map(was_gated, run.events)):
+        if was_held(call) and any(map(was_held, run.events)):
             return True  # The gate refuses a call before it asks for an answer.
-        if run.framework and by_framework and "hook" not in call:
+        if run.framework and by_framework and not by_decorator(call):
             return True
         return any(_is_twin(call, other) for other in answered)
 
@@ -105,7 +103,7 @@ def _unused(original: Task, before: Sequence[Step], run: Run, plan: Plan) -> dic
 
 def _is_twin(one: Step, other: Step) -> bool:
     """Whether a decorator and the host's span recorded the same call."""
-    if ("hook" in one) == ("hook" in other):
+    if by_decorator(one) == by_decorator(other):
         return False
     overlap = one["started_at"] < ended_at(other) and other["started_at"] < ended_at(one)
     return overlap or name_of(one) == name_of(other)
@@ -113,7 +111,7 @@ def _is_twin(one: Step, other: Step) -> bool:
 
 def _left_out(step: Step) -> Divergence:
     message = f"The agent left out a recorded call of {name_of(step)}."
-    if hook_of(step) == "tool" and "hook" not in step:
+    if hook_of(step) == "tool" and not by_decorator(step):
         message = f"{message[:-1]}, or ran it for real because it lacks @steptrace.tool."
     return divergence_at("unused_call", message, step, None)
 

@@ -18,11 +18,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, Unpack
 from urllib.parse import quote, unquote, urlsplit
 
 from steptrace_replay.patching import after_import
 from steptrace_replay.plan import Confinement
+from steptrace_replay.run import Report
 
 SQLITE_SIDECARS = ("-wal", "-shm", "-journal")
 
@@ -46,7 +47,7 @@ _AUDITED = {
 class Watcher(Protocol):
     def is_exempt(self) -> bool: ...
     def refuse_write(self, path: str) -> NoReturn: ...
-    def report(self, kind: str, value: Any) -> None: ...
+    def report(self, **report: Unpack[Report]) -> None: ...
 
 
 def _shadow_of(real: str, folder: str) -> str:
@@ -213,7 +214,7 @@ class Diversion:
     def _forget(self, path: Any) -> None:
         if (real := self._guarded(path, follow=False)) is not None and os.path.lexists(real):
             self._removed.add(real)
-            self._watcher.report("removed", real)
+            self._watcher.report(removed=real)
 
     def _list(self, function: Any, path: Any) -> Any:
         real = self._guarded(path) if self._has_copies else None
@@ -241,7 +242,7 @@ class Diversion:
             if _is_under(path := os.path.realpath(path), self._kept):
                 return open_log(handler)
             self.logs.add(path)
-            self._watcher.report("log", path)
+            self._watcher.report(log=path)
             return open(os.devnull, "w", encoding="utf-8")
 
         logging.FileHandler._open = drop  # type: ignore[method-assign,assignment]

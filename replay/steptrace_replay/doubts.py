@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import by_decorator, has_failed, hook_of, step_numbers
 from steptrace_analysis.formats import count, one_line
 from steptrace_analysis.labels import error_text
 from steptrace_analysis.messages import normalise_messages
@@ -13,7 +14,7 @@ from steptrace_replay.plan import Job, StepRef
 from steptrace_replay.prompts import essence
 from steptrace_replay.result import Divergence
 from steptrace_replay.run import Run
-from steptrace_replay.steps import find_step, hook_of, own_steps, step_numbers
+from steptrace_replay.steps import find_step, own_steps
 from steptrace_replay.wording import divergence_at
 
 _UNREACHABLE = re.compile("Timeout|Connect|API|HTTP|Unavailable|RateLimit|Auth")
@@ -28,7 +29,7 @@ def provider_failure(steps: Sequence[Step], run: Run) -> Divergence | None:
     """A live model call that failed and was not made good by a retry, or that never came back."""
     live = [step for step in steps if step["kind"] == "model" and not step.get("replayed")]
     for number, step in enumerate(live):
-        by_provider = "hook" not in step or _UNREACHABLE.search(step.get("error_type", ""))
+        by_provider = not by_decorator(step) or _UNREACHABLE.search(step.get("error_type", ""))
         retries = (later for later in live[number + 1 :] if later.get("input") == step.get("input"))
         if has_failed(step) and by_provider and all(map(has_failed, retries)):
             message = f"The live model failed with {error_text(step, 200)}."

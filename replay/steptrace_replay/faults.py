@@ -4,7 +4,7 @@ import re
 from typing import Any, cast, get_args
 
 from steptrace.event import Step
-from steptrace.targets import Hook
+from steptrace.event.step import Hook
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.jsontext import as_text
 from steptrace_replay.answers import answer_step

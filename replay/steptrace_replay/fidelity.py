@@ -4,14 +4,15 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_span, note, side_call_of
 from steptrace_analysis.messages import normalise_messages
 from steptrace_replay.endpoint import messages, responses, side_calls
 from steptrace_replay.endpoint.failures import failure_of
 from steptrace_replay.endpoint.turn import Turn, turn_of
 from steptrace_replay.plan import Plan, is_live
 from steptrace_replay.prompts import built_in_tools
-from steptrace_replay.steps import note, own_steps, side_call_of
+from steptrace_replay.steps import own_steps
 
 _OPENLLMETRY = (
     "opentelemetry.instrumentation.anthropic",
@@ -37,7 +38,7 @@ def unservable(steps: Sequence[Step], plan: Plan) -> Iterator[str]:
 
 def doubts(step: Step, api: str, request: dict[str, Any]) -> Iterator[str]:
     """A sentence for each sign that a span holds less than the provider answered."""
-    if note(step, "otel.kind") is None:
+    if is_span(step) is None:
         return
     if has_failed(step):
         if "error_message" not in step and not failure_of(step).transport:

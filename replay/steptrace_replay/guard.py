@@ -12,12 +12,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Unpack
 from urllib.parse import urlsplit
 
 from steptrace_replay import advice
 from steptrace_replay.gateway import Gateway
 from steptrace_replay.program import is_library
+from steptrace_replay.run import Report
 from steptrace_replay.session import Session
 
 Address = tuple[str, int | None]
@@ -75,8 +76,8 @@ class Guard:
         self._session, self._endpoint = session, endpoint
         self._allowed = {*allowed, *filter(None, [endpoint])}
 
-    def report(self, kind: str, value: Any) -> None:
-        self._session.report(kind, value)
+    def report(self, **report: Unpack[Report]) -> None:
+        self._session.report(**report)
 
     def is_exempt(self) -> bool:
         return self._session.in_real_tool()
@@ -130,7 +131,7 @@ class Guard:
         if _CURIOUS_MODULES.isdisjoint(frame.f_globals.get("__name__") for frame in frames):
             if self._session.is_agent_code():
                 self._session.blocked(f"{message} Put @steptrace.tool on the function{other_fix}.")
-            self._session.report("note", message)
+            self._session.report(note=message)
         raise BlockedError(message)
 
     def _attempt(self, event: str, args: tuple[Any, ...]) -> str | None:

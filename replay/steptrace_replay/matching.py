@@ -6,11 +6,12 @@ from fnmatch import fnmatchcase
 
 from steptrace import notes, options
 from steptrace.event import Step
+from steptrace.event.facts import arguments_hash, by_decorator, note
 from steptrace.hashing import args_hash
 from steptrace.redaction.markers import ARGUMENTS, holds_marker, stands_for
 from steptrace_analysis.jsondiff import Change, diff_values
 from steptrace_replay.answers import Ask
-from steptrace_replay.steps import arguments_of, note
+from steptrace_replay.steps import arguments_of
 
 _INDEX = re.compile(r"\[\d+\]")
 
@@ -18,7 +19,7 @@ _INDEX = re.compile(r"\[\d+\]")
 def hash_of(step: Step) -> str:
     if "tool_name" not in step:
         return str(note(step, notes.ARGS_HASH))
-    return step.get("tool_args_hash") or args_hash(step.get("tool_args", {}))
+    return arguments_hash(step) or args_hash({})
 
 
 def has_arguments(step: Step) -> bool:
@@ -34,7 +35,7 @@ def with_same_hash(ask: Ask, steps: Sequence[Step]) -> list[Step]:
     traced = hashes | {ask.given_hash or ask.args_hash}
     keyed = options.current().privacy.keyed
     hashes, traced = ({*found, *map(keyed, found)} for found in (hashes, traced))
-    return [step for step in steps if hash_of(step) in (hashes if "hook" in step else traced)]
+    return [step for step in steps if hash_of(step) in (hashes if by_decorator(step) else traced)]
 
 
 def alike(ask: Ask, steps: Sequence[Step], volatile: Sequence[str]) -> list[Step]:

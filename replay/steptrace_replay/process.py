@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from steptrace import options
-from steptrace.event import COUNTED_KINDS
+from steptrace.event.facts import is_counted
 from steptrace_analysis.errors import BadInputError
 from steptrace_replay import advice, bubblewrap, sandbox
 from steptrace_replay.environment import agent_environment
@@ -116,7 +116,7 @@ class Workers:
     def _tick(self, report: BinaryIO, run: Run) -> None:
         if self._on_progress:
             _read_on(report, run)
-            steps = {event["step_id"] for event in run.events if event["kind"] in COUNTED_KINDS}
+            steps = {event["step_id"] for event in run.events if is_counted(event)}
             self._on_progress(len(steps) if run.started else None)
 
 
@@ -203,12 +203,12 @@ class _Process:
 
 def _read_on(report: BinaryIO, run: Run) -> None:
     while (line := report.readline()).endswith(b"\n"):
-        run.add(*json.loads(line))
+        run.add(**json.loads(line))
     report.seek(-len(line), os.SEEK_CUR)  # It is still being written, or a kill has cut it.
 
 
 def _explain_end(run: Run, status: int | None, timeout_s: float) -> None:
-    if run.miss or run.error or run.ended:
+    if run.miss or run.error or run.ending:
         return
     if status is None:
         run.error = (

@@ -9,8 +9,8 @@ from typing import Any
 
 from steptrace import notes
 from steptrace.event import Step
+from steptrace.event.facts import note
 from steptrace_replay.rebuilding import rebuild
-from steptrace_replay.steps import note
 
 
 def rebuild_error(step: Step) -> BaseException:
@@ -54,6 +54,8 @@ def _loaded_class(module: str, name: str) -> type[BaseException] | None:
         if kind.__name__ == name and kind.__module__ != __name__
     ]
     exact = [kind for kind in namesakes if kind.__module__ == (module or "builtins")]
+    if not exact and module.startswith("steptrace"):  # Our modules may have moved since.
+        exact = [kind for kind in namesakes if kind.__module__.startswith(module.split(".")[0])]
     candidates = exact or (namesakes if module in ("", "__main__") else [])
     return candidates[-1] if candidates else None
 

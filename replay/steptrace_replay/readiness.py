@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 from steptrace.event import Step
+from steptrace.event.facts import by_decorator, hook_of
 from steptrace.redaction.markers import holds_marker, is_withheld
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.formats import count
@@ -17,7 +18,6 @@ from steptrace_replay.steps import (
     OPEN_OUTCOMES,
     entries,
     find_step,
-    hook_of,
     name_of,
     own_steps,
     result_of,
@@ -34,13 +34,13 @@ def check_replayable(task: Task, plan: Plan | None = None) -> Readiness:
     fatal = [*_lacks_input(task, steps), *_unfit_plan(task["steps"], plan)]
     stops = list(unservable(task["steps"], plan))
     lacks: list[str] = []
-    if turns and not any("hook" in turn or not why_unanswerable(turn) for turn in turns):
+    if turns and not any(by_decorator(turn) or not why_unanswerable(turn) for turn in turns):
         fatal.append(
             f"{count(len(turns), 'model call')} of this task recorded no answer. Turn content "
             "capture on, put @steptrace.model on the function that calls the model, or "
             f"{advice.LIVE_MODEL}."
         )
-    marked = {step.get("tool_name") for step in task["steps"] if "hook" in step}
+    marked = {step.get("tool_name") for step in task["steps"] if by_decorator(step)}
     unmarked = [step for step in steps if hook_of(step) == "tool" and name_of(step) not in marked]
     conversed = any(step.get("kind") == "model" and "output" in step for step in steps)
     for step in unmarked:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from steptrace.event import Step
+from steptrace.event.facts import by_decorator, hook_of, step_numbers, was_held
 from steptrace.policy import gate
 from steptrace_analysis.formats import count
 from steptrace_analysis.jsondiff import Change
@@ -11,14 +12,7 @@ from steptrace_replay import advice, matching
 from steptrace_replay.answers import AS_TEXT, Ask, Miss
 from steptrace_replay.conversation import Conversation
 from steptrace_replay.plan import Plan, is_live
-from steptrace_replay.steps import (
-    hook_of,
-    name_of,
-    own_steps,
-    step_numbers,
-    was_gated,
-    why_unanswerable,
-)
+from steptrace_replay.steps import name_of, own_steps, why_unanswerable
 
 _STALE = "with another prompt than was recorded, so the recorded answer cannot be trusted"
 
@@ -45,7 +39,7 @@ class Recording:
         self._calls: dict[tuple[str, str, bool], list[Step]] = defaultdict(list)
         for step in own:
             if (hook := hook_of(step)) and hook != "model":
-                self._calls[hook, name_of(step), "hook" in step].append(step)
+                self._calls[hook, name_of(step), by_decorator(step)].append(step)
         self._observes = any(hook == "observe" for hook, _, _ in self._calls)
         self._decorated_model = any(step.get("hook") == "model" for step in own)
 
@@ -61,7 +55,7 @@ class Recording:
         self._used.add(found["step_id"])
         if reason := why_unanswerable(found):
             return Miss("no_answer", f"but {reason}", found)
-        if "tool_result" in found and "hook" not in found:
+        if "tool_result" in found and not by_decorator(found):
             return found | {"attributes": {AS_TEXT: self._conversation.text_of(found)}}
         return found
 
@@ -79,7 +73,7 @@ class Recording:
         )
         if gate.active is not None and not gate.active.shadow:
             # The gate has let this call through, so an old refusal is no answer to it.
-            namesakes = [step for step in namesakes or () if not was_gated(step)]
+            namesakes = [step for step in namesakes or () if not was_held(step)]
         if not namesakes:
             return Miss("unrecorded_call", "which the original never called")
         if equal := self._equal(ask, namesakes):
@@ -112,7 +106,7 @@ class Recording:
         turns = [
             turn
             for turn in self._turns
-            if ("hook" in turn) == decorated and (not decorated or turn.get("name") == ask.name)
+            if by_decorator(turn) == decorated and (not decorated or turn.get("name") == ask.name)
         ]
         waiting = self._unused(turns)
         if not waiting and is_live(self._plan):

@@ -14,16 +14,19 @@ from urllib.parse import urlsplit
 
 from opentelemetry.context import Context
 
-from steptrace import ambient, notes, options
+from steptrace import notes, options
 from steptrace.calls import Call
 from steptrace.decorators import tool_names
 from steptrace.encoding import encode
-from steptrace.event import TOKEN_FIELDS, Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, note
+from steptrace.event.fields import TOKEN_FIELDS
 from steptrace.failures import error_fields
 from steptrace.propagation import Caller
 from steptrace.redaction.markers import holds_marker
 from steptrace.runtime import Answer, Runtime
-from steptrace.scope import Scope, enclosing
+from steptrace.scope import Scope, current, enclosing
+from steptrace.threads import follow_threads
 from steptrace_replay.answers import AS_TEXT, Ask, Miss, Source
 from steptrace_replay.coverage import Coverage, unmocked
 from steptrace_replay.frameworks.substitute import FrameworkCall
@@ -36,13 +39,11 @@ from steptrace_replay.rebuilding import hints_of, rebuild
 from steptrace_replay.recording import Recording
 from steptrace_replay.responses import contains, said_in
 from steptrace_replay.result import Divergence
-from steptrace_replay.steps import entries, is_inferred, note, result_of
+from steptrace_replay.run import Ending, Reporter
+from steptrace_replay.steps import entries, is_inferred, result_of
 from steptrace_replay.tool_requests import offer_in, requests_in
 from steptrace_replay.whatif import MISS_CODE, WhatIf
 from steptrace_replay.wording import divergence_of
-
-Report = Callable[[str, Any], None]
-"""Takes what ``Run.add`` does."""
 
 # What the function's body stated, or was read from its answer. Not the cost: this one is free.
 _CARRIED = (
@@ -57,10 +58,12 @@ _in_agent: ContextVar[bool] = ContextVar("steptrace.in_agent", default=False)
 class Session(Runtime):
     """``stop`` is called at a miss, on whichever thread made the call, and must not return."""
 
+    fallback: Scope | None = None
+
     def __init__(
         self,
         job: Job,
-        report: Report,
+        report: Reporter,
         stop: Callable[[Divergence], NoReturn],
         source: Source | None = None,
         program: Program | None = None,
@@ -94,8 +97,8 @@ class Session(Runtime):
         sent = json.loads(encode(event))  # Redacted and cut as in production.
         if (watched := self.job.get("watch")) and holds_marker(sent.get("output")):
             said = said_in(event)
-            self.report("held", [event["step_id"], [t for t in watched if contains(said, t)]])
-        self.report("event", sent)
+            self.report(held={event["step_id"]: [t for t in watched if contains(said, t)]})
+        self.report(event=sent)
         if "output" in event and (live := self._live.pop(event["step_id"], None)):
             self._hand_out(event, *live)
 
@@ -109,9 +112,9 @@ class Session(Runtime):
             self.asked = True
             found = self._source.take(ask)
         for remark in ask.remarks:
-            self.report("remark", divergence_of(ask.name, remark, scope))
+            self.report(remark=divergence_of(ask.name, remark, scope))
         for text in ask.notes:
-            self.report("note", text)
+            self.report(note=text)
         if isinstance(found, Miss):
             self.miss(ask.name, found, scope)
         if ask.hook == "model" and found is not None:
@@ -124,7 +127,7 @@ class Session(Runtime):
             if "tool_args_hash" in found and holds_marker(ask.arguments):
                 scope.pending["tool_args_hash"] = found["tool_args_hash"]
             if "step_id" in found and scope.identity:
-                self.report("pair", [scope.identity["step_id"], found["step_id"]])
+                self.report(pairs={scope.identity["step_id"]: found["step_id"]})
         return found
 
     def _hand_out(self, turn: Step, ask: Ask, scope: Scope) -> None:
@@ -150,7 +153,7 @@ class Session(Runtime):
             if cover.by is None:
                 return request.name, unmocked(request.name, cover.bodies)
             if cover.by != "name":
-                self.report("unseen", request.name)
+                self.report(unseen=request.name)
         return None
 
     def _entered_tool(self, name: str, body: FunctionType) -> None:
@@ -167,10 +170,10 @@ class Session(Runtime):
         for name, fate in self._coverage.fates.items():
             cover = self._coverage.cover(fate.request, fate.turn.get("candidates", ()), False)
             if cover.by is None and hooked and fate.by_hooked_framework:
-                self.report("unknown", f"Whether {name} is mocked shows only when the agent runs.")
+                self.report(unknown=f"Whether {name} is mocked shows only when the agent runs.")
             elif cover.by is None or (cover.by == "nothing_to_run" and cover.bodies):
                 self._unmocked(name, unmocked(name, cover.bodies), Scope(), fate.turn)
-        self.report("ended", True)
+        self.report(ending=Ending(declared=True, raised=None, tools=[]))
 
     def answer(self, call: Call) -> Answer | None:
         ask = Ask(call.target.hook, call.name, call.arguments, call.args_hash)
@@ -228,14 +231,14 @@ class Session(Runtime):
     @contextmanager
     def asking_provider(self, url: str) -> Iterator[None]:
         """Around a live request, so that a provider that hangs is not taken for the agent."""
-        host = urlsplit(url).hostname
-        self.report("asking", host)
+        host = urlsplit(url).hostname or url
+        self.report(asking=host)
         yield
-        self.report("answered", host)
+        self.report(answered=host)
 
     def in_real_tool(self) -> bool:
         """Whether the running code is the body of a tool that the user named."""
-        scope = ambient.current()
+        scope = current()
         while scope is not None:
             if scope in self.running_calls and scope.target.hook == "tool" and not scope.closed:
                 return True
@@ -264,13 +267,13 @@ class Session(Runtime):
     def run(self, agent: Callable[[Any], Any]) -> None:
         """Call the agent once for each time that the original was opened."""
         if problem := key_problem(self.job["steps"]):
-            self.report("error", problem)
+            self.report(error=problem)
             return
         whole = self.fallback = Scope()
         whole.open_root("task", Caller(self.job["replay_task_id"], None, False), Context())
-        ambient.follow_threads()
+        follow_threads()
         _in_agent.set(True)
-        self.report("started", True)
+        self.report(started=True)
         runs: list[Step | None] = [*entries(self.job["steps"])] or [None]
         raised = None
         for number, entry in enumerate(runs):
@@ -286,15 +289,13 @@ class Session(Runtime):
                 raised = None if quiet_exit else error_fields(error)
                 if raised:
                     traceback.print_exc()
-        if not self._opened:  # The function leaves opening the task to its caller.
-            self.report("declared", False)
+        if not (declared := bool(self._opened)):  # It leaves opening the task to its caller.
             whole.record(input=self.job["input"], latency_ms=whole.elapsed_ms(), **raised or {})
             whole.record(terminal="failed" if raised else "completed")
             whole.send()
         # As the original's error was, to which it is compared.
-        self.report("raised", options.current().privacy.redactor.value(raised))
-        self.report("tools", sorted(tool_names))
-        self.report("ended", True)
+        raised = options.current().privacy.redactor.value(raised)
+        self.report(ending=Ending(declared=declared, raised=raised, tools=sorted(tool_names)))
 
     def _input(self, entry: Step | None, agent: Callable[[Any], Any]) -> Any:
         hint = hints_of(agent).get(next(iter(inspect.signature(agent).parameters), ""), Any)

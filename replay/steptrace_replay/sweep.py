@@ -6,13 +6,13 @@ from typing import Any, Literal
 from typing_extensions import TypedDict
 
 from steptrace.event import Step
-from steptrace.policy.history import idempotency_names
+from steptrace.event.facts import by_decorator, hook_of, idempotency_names, step_numbers
 from steptrace_analysis.task import Task
 from steptrace_replay.batch import Replayed, total_spent
 from steptrace_replay.faults import FAULT_TYPES
 from steptrace_replay.plan import Fault, Plan
 from steptrace_replay.result import ReplayResult
-from steptrace_replay.steps import arguments_of, find_step, hook_of, own_steps, step_numbers
+from steptrace_replay.steps import arguments_of, find_step, own_steps
 
 Status = Literal["handled", "mishandled", "inconclusive", "not_reached"]
 
@@ -41,10 +41,10 @@ def sweep_plans(task: Task, plan: Plan) -> list[Plan]:
     """A fault also hits the equal calls after it, so those need no run of their own."""
     numbers = step_numbers(task["steps"])
     calls = [step for step in own_steps(task["steps"]) if hook_of(step) == "tool"]
-    marked = {step.get("tool_name") for step in calls if "hook" in step}
+    marked = {step.get("tool_name") for step in calls if by_decorator(step)}
     firsts: dict[tuple[Any, ...], Step] = {}
     for step in calls:
-        if step["step_id"] in numbers and ("hook" in step or step["tool_name"] not in marked):
+        if step["step_id"] in numbers and (by_decorator(step) or step["tool_name"] not in marked):
             firsts.setdefault((step["tool_name"], step.get("tool_args_hash")), step)
     plans = []
     for step in firsts.values():

@@ -1,20 +1,21 @@
 """The tool calls that a model's answer asks for, and what a recording shows came of them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, hook_of, is_span, note
 from steptrace.redaction.markers import holds_marker
 from steptrace.returned import failure_in
-from steptrace_analysis.jsontext import as_text, parse_if_json
+from steptrace_analysis.jsontext import as_text, leaves, parse_if_json
 from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_replay.endpoint import chat, messages, responses
 from steptrace_replay.endpoint.turn import turn_of
 from steptrace_replay.prompts import describe_tools, value_in
-from steptrace_replay.steps import hook_of, note, own_steps
+from steptrace_replay.steps import own_steps
 
 _RUN_BY_THE_CLIENT = ("computer_call", "shell_call", "local_shell_call", "apply_patch_call")
 """The items of the Responses API that are no function calls, and that the agent still runs."""
@@ -64,16 +65,7 @@ def offer_in(asked: Any) -> tuple[list[str], bool]:
 
 def holds_values(given: Any, arguments: Any) -> bool:
     """Whether each value in a request's arguments is somewhere in ``given``, under any name."""
-    return set(_leaves(arguments)) <= set(_leaves(given))
-
-
-def _leaves(value: Any, depth: int = 6) -> Iterator[Any]:
-    value = parse_if_json(value) if type(value) is str else value
-    if type(value) in (dict, list, tuple) and depth:
-        for item in value.values() if type(value) is dict else value:
-            yield from _leaves(item, depth - 1)
-    elif type(value) in (str, int, float, bool):
-        yield value
+    return set(leaves(arguments)) <= set(leaves(given))
 
 
 @dataclass
@@ -115,7 +107,7 @@ def fates(steps: Sequence[Step]) -> dict[str, Fate]:
             scopes = (str(note(step, "otel.scope")) for step in (own[start], *named))
             fate.by_hooked_framework |= any(map(_HOOKED_SCOPE.search, scopes))
             held = any(step.get("policy_result") in ("deny", "ask_human") for step in after)
-            spanned = any(note(step, "otel.kind") for step in named)
+            spanned = any(is_span(step) for step in named)
             fate.ran |= spanned or not (held or result is None or _is_refusal(result))
     return found
 

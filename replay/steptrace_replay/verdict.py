@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from steptrace.event import has_failed
-from steptrace_analysis.calls import is_model_call, known_cost
+from steptrace.event.facts import has_failed, is_model_call
+from steptrace_analysis.calls import known_cost
 from steptrace_analysis.formats import words
 from steptrace_analysis.task import Task
 from steptrace_replay import advice

@@ -1,6 +1,6 @@
 """The process in which the agent runs. Its arguments are ``MARK CONFINEMENT [warm]``.
 
-Each line of its input names a folder. It reads ``job.json`` there, and appends ``[type, value]``
+Each line of its input names a folder. It reads ``job.json`` there, and appends ``Report``
 lines to ``report.jsonl`` as things happen, so that a crash loses nothing and the agent's prints
 get in nobody's way. A warm worker imports the agent once and forks for each job, so that no run
 sees another's state; after each it prints MARK and the exit status.
@@ -17,7 +17,7 @@ import threading
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn, Unpack
 
 from steptrace import options, runtime
 from steptrace.policy import gate
@@ -38,6 +38,7 @@ from steptrace_replay.loading import load_agent
 from steptrace_replay.plan import JOB_FILE, REPORT_FILE, Confinement, Job, is_live
 from steptrace_replay.program import Program
 from steptrace_replay.result import Divergence
+from steptrace_replay.run import Report
 from steptrace_replay.session import Session
 
 _LINGER_S = 2.0
@@ -66,20 +67,20 @@ class _Order:
         except BadInputError as error:
             self.give_up(error)
 
-    def report(self, kind: str, value: Any) -> None:
+    def report(self, **report: Unpack[Report]) -> None:
+        if self._failed_before is not None and report.keys() & {"miss", "error", "ending"}:
+            report["refused"] = failed_connections() - self._failed_before
         with self._writing:
-            if kind in ("miss", "error", "ended") and self._failed_before is not None:
-                self.report("refused", failed_connections() - self._failed_before)
-            os.write(self._file, json.dumps([kind, value]).encode() + b"\n")
+            os.write(self._file, json.dumps(report).encode() + b"\n")
 
     def give_up(self, error: BadInputError) -> NoReturn:
-        self.report("error", str(error))
+        self.report(error=str(error))
         _end()
 
     def _stop(self, miss: Divergence) -> NoReturn:
         # No exception: the agent could catch it, and on a thread it would stop nothing else.
         with self._writing:
-            self.report("miss", miss)
+            self.report(miss=miss)
             _end()
 
 
@@ -104,7 +105,7 @@ class _Worker:
 
     def _on_framework(self) -> None:
         self._framework = True
-        self._order.report("framework", True)
+        self._order.report(framework=True)
 
     def _watch(self) -> None:
         plan = self._order.job["plan"]
@@ -127,9 +128,9 @@ class _Worker:
     def run(self, order: _Order) -> NoReturn:
         self._order = order
         self._watch()
-        order.report("framework", self._framework)
+        order.report(framework=self._framework)
         for log in self._diversion.logs:
-            order.report("log", log)
+            order.report(log=log)
         if order.job.get("inspect"):
             order.session.inspect(self._framework)
             _end()

@@ -4,14 +4,15 @@ from typing import Any
 
 from steptrace import notes, runtime
 from steptrace.event import Kind
+from steptrace.event.step import Hook
 from steptrace.failures import error_fields, error_note
 from steptrace.guard import guarded, warn_once
 from steptrace.hashing import LateHash, args_hash
+from steptrace.notes import CALL_OFFSET_MS
 from steptrace.policy import gate
-from steptrace.policy.notes import CALL_OFFSET_MS
 from steptrace.runtime import Answer, Runtime, Shape
 from steptrace.scope import Scope, enclosing
-from steptrace.targets import Hook, Target
+from steptrace.targets import Target
 from steptrace.tasks import StepScope
 from steptrace.usage import read_usage
 from steptrace.values import TypeNote, snapshot, snapshot_with_types

@@ -6,9 +6,10 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable
 from typing import Any, TypeVar, overload
 
 from steptrace.calls import Call
+from steptrace.event.step import Hook
 from steptrace.running import run
 from steptrace.runtime import Shape
-from steptrace.targets import Hook, Target
+from steptrace.targets import Target
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,15 +8,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from steptrace import options
 from steptrace.delivery import Delivery
 from steptrace.event import Step
-
-if TYPE_CHECKING:
-    from steptrace.calls import Call
-    from steptrace.scope import Scope
 
 Shape = Literal["value", "awaitable", "stream", "async_stream"]
 
@@ -42,8 +38,8 @@ class Answer:
 class Runtime:
     """Production behaviour. Replay and the demo's simulation override parts of it."""
 
-    fallback: "Scope | None" = None
-    """Receives the steps that are made outside any task."""
+    fallback: object = None
+    """The ``Scope`` that receives the steps that are made outside any task."""
 
     def __init__(self, url: str | None = None) -> None:
         """With a ``url`` the events go there, and nowhere else: not to a file, nor to a spool."""
@@ -59,8 +55,8 @@ class Runtime:
     def flush(self, timeout_s: float) -> bool:
         return self.delivery.flush(timeout_s)
 
-    def answer(self, call: "Call") -> Answer | None:
-        """Asked before every decorated call, in a task or not. ``None`` lets the body run."""
+    def answer(self, call: Any) -> Answer | None:
+        """Is given every ``Call``, in a task or not. ``None`` lets the body run."""
         return None
 
     def wall_ns(self) -> int:
@@ -95,7 +91,7 @@ class _ChildOfReplay(Runtime):
     def flush(self, timeout_s: float) -> bool:
         return True
 
-    def answer(self, call: "Call") -> Answer:
+    def answer(self, call: Any) -> Answer:
         raise RuntimeError(
             f"{call.name} was called in a child process of a replay, where it has no recorded "
             "answer; put @steptrace.tool on the function that starts the process"

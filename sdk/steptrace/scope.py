@@ -1,25 +1,29 @@
 """What tasks, decisions and calls share: a step that is open, current, and sent in parts."""
 
 import itertools
-from contextvars import Token
+import sys
+import threading
+from contextvars import ContextVar, Token
 from typing import Any, cast
 
 from opentelemetry import context as otel
 from opentelemetry.trace import SpanContext
 
-from steptrace import ambient, notes, propagation, runtime
+from steptrace import notes, propagation, runtime
 from steptrace.event import Kind, Step
+from steptrace.event.fields import FIELDS, NULLABLE, in_group, of_type
 from steptrace.guard import guarded
 from steptrace.policy import gate
 from steptrace.propagation import Caller
 from steptrace.times import iso_from_ns
 from steptrace.values import snapshot
 
-_NULLABLE = frozenset({"tool_result", "input", "output"})
-_OWN = {"task_id", "step_id", "parent_id", "trace_id", "seq", "started_at", "kind", "hook"}
-_SETTABLE = frozenset(Step.__annotations__) - _OWN - {"derived", "truncated", "sources"}
-_TEXT = frozenset(name for name, kind in Step.__annotations__.items() if kind is str)
+_SETTABLE = FIELDS.keys() - in_group("identity")
+_TEXT, _LISTS = of_type(str), of_type(list)
 _sequence = itertools.count(1)
+variable: ContextVar["Scope | None"] = ContextVar("steptrace.scope")
+STARTED_IN = "_steptrace_scope"
+"""A thread's attribute: the step that started it, since threads inherit no context variables."""
 
 
 class Scope:
@@ -41,7 +45,7 @@ class Scope:
     def record(self, **fields: Any) -> None:
         """Set any fields of the step event, as they are now. Other names become attributes."""
         for name, value in fields.items():
-            if value is None and name not in _NULLABLE:
+            if value is None and name not in NULLABLE:
                 continue
             copy = snapshot(value)
             if name == "attributes" and isinstance(copy, dict):
@@ -50,7 +54,7 @@ class Scope:
                 self.note(name, copy)
             elif name in _TEXT:
                 self.pending[name] = str(copy)
-            elif name == "candidates" and not isinstance(copy, list):
+            elif name in _LISTS and not isinstance(copy, list):
                 self.pending[name] = [copy]
             else:
                 self.pending[name] = copy
@@ -64,7 +68,7 @@ class Scope:
         # One reading of the wall clock a task, so that setting it back cannot reorder steps.
         self._clock_offset_ns = self._runtime.wall_ns() - self._runtime.monotonic_ns()
         self._trace: SpanContext = propagation.trace_of(context, self._runtime.new_id(16), "task")
-        self._lane = ambient.lane()
+        self._lane = lane()
         self._open(kind, caller)
 
     def open_under(self, kind: Kind, parent: "Scope") -> None:
@@ -72,7 +76,7 @@ class Scope:
         self._open(kind, parent.as_caller())
         if "agent_id" in parent.identity:
             self.identity["agent_id"] = parent.identity["agent_id"]
-        if ambient.lane() != self.root._lane:
+        if lane() != self.root._lane:
             self.note(notes.PARALLEL, True)
 
     def _open(self, kind: Kind, caller: Caller) -> None:
@@ -105,26 +109,26 @@ class Scope:
         if self.identity:
             fields, self.pending = self.pending, {}
             event = cast(Step, fields | self.identity)
-            gate.observe(self, event)
+            gate.observe(self.root, event)
             self._runtime.emit(event)
 
     @guarded
     def activate(self, base: otel.Context | None = None) -> None:
         if self.identity:
             context = self.trace_context(otel.get_current() if base is None else base)
-            self._tokens = ambient.variable.set(self), otel.attach(context)
+            self._tokens = variable.set(self), otel.attach(context)
 
     @guarded
     def deactivate(self) -> None:
         """A dropped generator gets here late, or from another context, which is left as it is."""
         tokens, self._tokens = self._tokens, None
-        scope = ambient.variable.get(None)
+        scope = variable.get(None)
         while scope is not None and scope is not self:
             scope = scope.parent
         if tokens is None or scope is None:
             return
         try:
-            ambient.variable.reset(tokens[0])
+            variable.reset(tokens[0])
         except ValueError:
             return
         otel.detach(tokens[1])
@@ -132,13 +136,36 @@ class Scope:
 
 def enclosing() -> Scope | None:
     """The step that a new one belongs under: in this process, or in the one that called it."""
-    if (scope := ambient.current()) is not None:
+    if (scope := current()) is not None:
         return scope
     context = otel.get_current()
     caller = propagation.caller_in(context)
     if caller is None:
-        return runtime.active.fallback
+        return cast("Scope | None", runtime.active.fallback)
     remote = Scope()
     remote.open_root("span", caller, context)
     remote.identity["step_id"] = caller.step_id
     return remote
+
+
+def current() -> Scope | None:
+    try:
+        scope = variable.get()
+    except LookupError:
+        scope = getattr(threading.current_thread(), STARTED_IN, None)
+        # A thread that outlives the task that started it may well be serving other tasks.
+        if scope is not None and scope.root.closed:
+            return None
+    while scope is not None and scope.closed and scope.parent and not scope.inside_call:
+        scope = scope.parent
+    return scope
+
+
+def lane() -> tuple[int, int]:
+    """Equal for two pieces of code only if they cannot run side by side."""
+    asyncio = sys.modules.get("asyncio")
+    try:
+        running = asyncio.current_task() if asyncio else None
+    except (RuntimeError, AttributeError):
+        running = None
+    return threading.get_ident(), id(running)

@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
-Hook = Literal["tool", "model", "observe"]
+from steptrace.event.step import Hook
 
 
 @dataclass(frozen=True)

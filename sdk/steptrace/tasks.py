@@ -7,23 +7,22 @@ from typing import Any, Literal, Self, cast
 
 from opentelemetry import context as otel
 
-from steptrace import ambient, notes, propagation, runtime
+from steptrace import notes, propagation, runtime
 from steptrace.event import Kind, Step
+from steptrace.event.fields import in_group
 from steptrace.failures import error_fields
 from steptrace.guard import guarded
 from steptrace.policy import gate
 from steptrace.propagation import Caller
-from steptrace.scope import Scope, enclosing
+from steptrace.scope import Scope, current, enclosing
+from steptrace.threads import follow_threads
 from steptrace.values import snapshot_with_types
 
 StepKind = Literal["decision", "model", "tool", "approval", "handoff", "message", "span"]
 
 _UNSET: Any = object()
 # A sub-agent keeps these as attributes: as fields, they would speak for the whole task.
-_WHOLE_TASK = (
-    *("project", "goal", "version", "user_id", "conversation_id", "case_id", "origin"),
-    *("replay_of", "terminal", "terminal_reason", "success"),
-)
+_WHOLE_TASK = [name for name in in_group("context", "end") if name != "agent_id"]
 
 
 class _Block(Scope):
@@ -110,7 +109,7 @@ class StepScope(_Block):
             parent = owner
         if parent is not None:
             self.open_under(self._kind, parent)
-            gate.observe(self, cast(Step, self.identity))
+            gate.observe(self.root, cast(Step, self.identity))
             self.activate()
 
     @guarded
@@ -153,8 +152,8 @@ class TaskScope(_Block):
 
     @guarded
     def _enter(self) -> None:
-        ambient.follow_threads()
-        context, parent = otel.get_current(), ambient.current()
+        follow_threads()
+        context, parent = otel.get_current(), current()
         if self._headers is not None:
             context = propagation.from_headers(self._headers, context)
         caller = propagation.caller_in(context)
@@ -228,7 +227,7 @@ def step(*, kind: StepKind = "decision", **fields: Any) -> StepScope:
 
 def record(**fields: Any) -> None:
     """Set fields on the innermost call, step or task, such as a tool's ``tool_receipt``."""
-    if (scope := ambient.current()) is not None:
+    if (scope := current()) is not None:
         scope.record(**fields)
 
 
@@ -239,5 +238,5 @@ def headers() -> dict[str, str]:
 
 @guarded
 def _current_headers() -> dict[str, str]:
-    context, scope = otel.get_current(), ambient.current()
+    context, scope = otel.get_current(), current()
     return propagation.to_headers(scope.trace_context(context) if scope else context)

@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from steptrace.event.fields import SEARCHED, TYPES
 from steptrace_analysis.outcomes import SILENCE
 from steptrace_analysis.search import TRUTH_FIELDS, Search, Term
 from steptrace_analysis.summary import PRODUCTION
@@ -56,19 +57,12 @@ _TASK_NUMBERS: dict[str, Column] = {
     "unpriced": tasks.c.unpriced_calls,
 }
 _STEP_TEXTS: dict[str, tuple[Column, ...]] = {
-    "agent": (steps.c.agent_id,),
+    **{
+        search: tuple(Lines(steps.c[n]) if TYPES[n] is list else steps.c[n] for n in names)
+        for search, names in SEARCHED.items()
+    },
     "failed_tool": (sa.case((steps.c.is_tool_call & steps.c.failed, steps.c.tool_name)),),
-    "error": (steps.c.error_code, steps.c.error_type, steps.c.error_message),
     "error_code": (sa.func.coalesce(steps.c.error_code, steps.c.error_type),),
-    "hash": (steps.c.tool_args_hash,),
-    "model": (steps.c.model, steps.c.request_model),
-    "provider": (steps.c.provider,),
-    "policy": (steps.c.policy_result,),
-    "policy_version": (steps.c.policy_version,),
-    "approval": (steps.c.approval_result,),
-    "state": (steps.c.state_before, steps.c.state_after),
-    "candidate": (Lines(steps.c.candidates),),
-    "choice": (steps.c.selected,),
 }
 _MATCH_ANY_PART = frozenset({"error", "state", "hash"})
 

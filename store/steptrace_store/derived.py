@@ -13,9 +13,7 @@ from steptrace_analysis.settings import Settings
 from steptrace_analysis.task import Task
 from steptrace_store import tables
 from steptrace_store.arrow import to_arrow
-from steptrace_store.engine import Append, Change, Engine, Remove, Replace
-from steptrace_store.functions import one_of
-from steptrace_store.lookup import tasks_named
+from steptrace_store.engine import Engine, Replace
 from steptrace_store.rows import Provenance, Row, rows_of
 
 
@@ -64,15 +62,13 @@ class Replacement:
     def has_problems(self) -> bool:
         return tables.problems.name in self.rows
 
-    def changes(self, engine: Engine, turn: int) -> list[Change]:
+    def change(self, turn: int) -> Replace:
         rows = {
             table: pa.concat_tables(self.rows[table.name])
             for table in tables.DERIVED_TABLES
             if table.name in self.rows
         }
-        if engine.is_shared:
-            return [Replace(self.ids, turn, rows)]
-        return [*removals(engine, self.ids), *(Append(*each) for each in rows.items())]
+        return Replace(self.ids, turn, rows)
 
 
 def set_aside(engine: Engine, limit: int = 50) -> list[Problem]:
@@ -86,18 +82,4 @@ def set_aside(engine: Engine, limit: int = 50) -> list[Problem]:
     return [
         Problem(source=r["source"], reason=r["reason"], count=r["count"], last_at=r["last_at"])
         for r in rows
-    ]
-
-
-def removals(engine: Engine, ids: Collection[str]) -> list[Change]:
-    tasks = tables.tasks.c
-    statement = sa.select(tasks.task_id, tasks.revision).where(tasks_named(ids))
-    old = engine.query(statement, patient=True)
-    task_ids, revisions = {row["task_id"] for row in old}, {row["revision"] for row in old}
-    return [
-        Remove(tables.problems, one_of(tables.problems.c.stream, ids)),
-        *(
-            Remove(table, one_of(table.c.revision, revisions) & one_of(table.c.task_id, task_ids))
-            for table in (tables.PER_TASK_TABLES if old else ())
-        ),
     ]

@@ -17,7 +17,7 @@ _RECORDS_AT_ONCE = 5000
 def all_records(engine: Engine) -> Iterator[Record]:
     """Everything that was stored when the first record is asked for, newest first."""
     below = sources.newest_batch(engine) + 1
-    while batches := sources.batches_below(engine, below, _RECORDS_AT_ONCE):
+    while batches := engine.batches_below(below, _RECORDS_AT_ONCE):
         yield from sources.read_batches(engine, batches)
         below = batches[-1]
 

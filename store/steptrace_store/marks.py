@@ -14,6 +14,3 @@ marks = sa.Table(
     sa.Column("is_own", sa.Boolean),
     sa.Column("age_s", sa.Double),
 )
-finished = sa.Table(
-    "finished", _metadata, sa.Column("batch", sa.BigInteger), sa.Column("mark", sa.BigInteger)
-)

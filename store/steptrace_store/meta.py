@@ -1,7 +1,5 @@
 """Named facts about the database itself."""
 
-import uuid
-
 import sqlalchemy as sa
 
 from steptrace_store.arrow import to_arrow
@@ -15,7 +13,7 @@ DERIVED_BY = "derived_by"
 REBUILD_BELOW = "rebuild_below"
 """While a rebuild runs, newest first: the batches below this one are still to do."""
 REFILLING = "refilling"
-"""In a shared engine: the last rebuild began with empty derived tables."""
+"""The last rebuild leaves history incomplete while it runs."""
 EXPIRING = "expiring"
 """In a shared engine, the tasks whose payloads are being removed, as JSON."""
 
@@ -25,12 +23,5 @@ def get(engine: Engine, name: str) -> str | None:
     return str(rows[0]["value"]) or None if rows else None
 
 
-def put(name: str, value: str | None) -> list[Change]:
-    return [Put(meta, to_arrow(meta, [{"name": name, "value": value or ""}]))]
-
-
-def claim(engine: Engine, job: str, occasion: str) -> bool:
-    """True for only one of the processes that ask to do this job on this occasion."""
-    me = uuid.uuid4().hex
-    engine.write([Put(meta, to_arrow(meta, [{"name": job, "value": me}]), f"{job} {occasion}")])
-    return get(engine, job) == me
+def put(name: str, value: str | None, once: str | None = None) -> list[Change]:
+    return [Put(meta, to_arrow(meta, [{"name": name, "value": value or ""}]), once)]

@@ -28,9 +28,7 @@ def stored_format(engine: Engine) -> int:
     names = engine.table_names()
     if not names:
         return 0
-    # Without transactions, the first migration may be under way elsewhere, or have been cut short.
-    is_begun = "migrations" in names and names <= {table.name for table in tables.SOURCE_TABLES}
-    if not ({"migrations", "arrivals"} <= names or (engine.is_shared and is_begun)):
+    if not {"migrations", "arrivals"} <= names:
         raise BadInputError(
             f"{engine.name} holds other tables ({', '.join(sorted(names)[:3])}) and is not a "
             "steptrace database; pass another --db"
@@ -52,11 +50,8 @@ def migrate(engine: Engine) -> None:
         engine.write([*migration(), Append(tables.migrations, row)])
     has_rows = tables.tasks.name in engine.table_names()
     layout, stored = _derived_layout(), meta.get(engine, meta.DERIVED_LAYOUT)
-    if stored != layout and has_rows and engine.is_shared:
-        raise BadInputError(
-            f"{engine.name} is in use by another version of steptrace, whose tables differ; use "
-            "that version, or follow Upgrading in docs/clickhouse.md. It was not changed"
-        )
+    if stored != layout and has_rows:
+        engine.check_layout_may_change()
     if stored != layout or not has_rows:
         engine.write(
             [

@@ -1,51 +1,18 @@
 """Find tasks to delete, and the changes that delete all there is of them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
 from datetime import datetime
 
 import sqlalchemy as sa
 
-from steptrace_store import derived, sources, stored
-from steptrace_store.arrow import to_arrow
-from steptrace_store.engine import Append, Change, Engine, Erase, Remove, Replace
+from steptrace_store import sources, stored
+from steptrace_store.engine import Change, Engine, Removal, Remove
 from steptrace_store.functions import Lines, instant, one_of
-from steptrace_store.tables import arrivals, pending, records, steps, tasks
+from steptrace_store.tables import arrivals, records, steps, tasks
 
 _TRACE_KINDS = ("span", "log")
 _STREAMS_AT_ONCE = 2000
-
-
-@dataclass(frozen=True)
-class Removal:
-    of_sources: list[Change]
-    ids: set[str]
-    """Whose derived rows go."""
-    affected: list[sources.Arrival]
-    """Of the tasks that stay, and have to be assembled again."""
-
-    def at_once(self, engine: Engine) -> list[Change]:
-        """For one transaction."""
-        derived_rows = derived.removals(engine, self.ids)
-        return [*self.of_sources, *derived_rows, _pending_again(self.affected)]
-
-    def carry_out(self, engine: Engine, settle: Callable[[], None]) -> None:
-        """In a shared engine the derived rows go last, so a removal cut short can be repeated.
-
-        The turn outranks every assembly that may have read the removed records. What has arrived
-        for these ids meanwhile is assembled in a later one.
-        """
-        if not engine.is_shared:
-            engine.write(self.at_once(engine))
-            return
-        engine.write(self.of_sources)
-        turn = engine.next_turn()
-        left = sources.related_arrivals(engine, self.ids | {a.stream for a in self.affected})
-        empty = self.ids - {arrival.stream for arrival in left}
-        engine.write([_pending_again(left), Replace(empty, turn, {})])
-        settle()
-        engine.write([Erase(self.ids, turn)])
 
 
 def task_ids(
@@ -183,9 +150,3 @@ def _keys(engine: Engine, ids: Collection[str], shared: Collection[str]) -> set[
     own = {key for row in rows if row["task_id"] in ids for key in row["sources"] or ()}
     own_steps = {row["step_id"] for row in rows if row["task_id"] in ids}
     return own - ({row["step_id"] for row in rows} - own_steps)
-
-
-def _pending_again(arrived: list[sources.Arrival]) -> Change:
-    newest = sources.newest_by_stream(arrived)
-    marks = [sources.Batch(batch, 1, 0)._asdict() for batch in set(newest.values())]
-    return Append(pending, to_arrow(pending, marks))

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, cast
 
 import sqlalchemy as sa
 
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_counted, is_model_call, is_tool_call
+from steptrace.event.fields import FIELDS, of_type, with_privacy
 from steptrace_analysis.build import fall_silent
-from steptrace_analysis.calls import is_counted, is_model_call, is_tool_call
 from steptrace_analysis.findings.detect import wasted_by_step
 from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsontext import as_text, dumps, loads
@@ -24,10 +25,9 @@ Row = dict[str, Any]
 SHORT_TEXT_CHARS = 300
 """How much of a state, a choice, a reason or an attribute is kept in a row, and can be filtered."""
 
-SHORTENED_FIELDS = frozenset(
-    {"state_before", "state_after", "selected", "reason_summary", "policy_reason", "error_message"}
-)
-STEP_FIELDS = tuple(c.name for c in tables.steps.c if c.name in Step.__annotations__)
+STEP_FIELDS = tuple(column.name for column in tables.steps.c if column.name in FIELDS)
+SHORTENED_FIELDS = (of_type(Any, dict) | set(with_privacy("content"))).intersection(STEP_FIELDS)
+_LISTED_FIELDS = of_type(list).intersection(with_privacy("label", "content"), STEP_FIELDS)
 SILENT_FIELDS = ("outcome", "success", "success_basis", "finding_types")
 
 
@@ -137,8 +137,8 @@ def _step_row(step: Step, position: int, shared: Row) -> Row:
     }
     for name in step.keys() & SHORTENED_FIELDS:
         row[name] = _short(row[name])
-    if "candidates" in step:
-        row["candidates"] = [_short(_name_of(candidate)) for candidate in step["candidates"]]
+    for name in step.keys() & _LISTED_FIELDS:
+        row[name] = [_short(_name_of(item)) for item in row[name]]
     return row
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,32 +10,11 @@ from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.records import Record
 from steptrace_store import stored
 from steptrace_store.arrow import to_arrow
-from steptrace_store.engine import Append, Change, Engine, Remove
-from steptrace_store.functions import one_of, total
+from steptrace_store.engine import Append, Arrival, Batch, Change, Engine
+from steptrace_store.functions import one_of
 from steptrace_store.lookup import arrivals_naming, id_key
-from steptrace_store.marks import finished, marks
 from steptrace_store.repeats import Cutter
 from steptrace_store.tables import arrivals, pending, records
-
-
-class Arrival(NamedTuple):
-    """Some records of one stream in one batch."""
-
-    batch: int
-    stream: str
-    link: str | None
-    is_trace: bool
-    records: int
-
-
-class Batch(NamedTuple):
-    batch: int
-    records: int
-    size_bytes: int
-    mark: int = 0
-    is_own: bool = True
-    age_s: float = 0
-    """These three are a shared engine's: see ``marks.py``."""
 
 
 def appending(batch: int, new: Sequence[Record], cutter: Cutter | None = None) -> list[Change]:
@@ -74,37 +53,12 @@ def appending(batch: int, new: Sequence[Record], cutter: Cutter | None = None) -
 
 
 def newest_batch(engine: Engine) -> int:
-    (row,) = _query(engine, sa.select(sa.func.max(_by_batch(engine).c.batch).label("batch")))
-    return int(row["batch"] or 0)
+    return next(iter(engine.batches_below(2**63 - 1, 1)), 0)
 
 
-def pending_batches(engine: Engine) -> list[Batch]:
-    """Oldest first."""
-    table = marks if engine.is_shared else pending
-    # Every read begins here, and must not wait for ever on a server that has stopped answering.
-    rows = engine.query(sa.select(table).order_by(table.c.batch), patient=not engine.is_shared)
-    return [Batch(**row) for row in rows]
-
-
-def mark_done(engine: Engine, batches: Sequence[Batch]) -> Change:
-    if engine.is_shared:
-        return Append(finished, to_arrow(finished, [batch._asdict() for batch in batches]))
-    return Remove(pending, one_of(pending.c.batch, [batch.batch for batch in batches]))
-
-
-def batches_below(engine: Engine, below: int, records: int) -> list[int]:
-    """The next batches, newest first: as many as hold about this many records."""
-    batch = _by_batch(engine).c.batch
-    statement = sa.select(batch).where(batch < below).order_by(batch.desc())
-    if engine.is_shared:
-        return list(dict.fromkeys(row["batch"] for row in _query(engine, statement.limit(records))))
-    statement = statement.add_columns(total(arrivals.c.records).label("records")).group_by(batch)
-    batches = []
-    for row in _query(engine, statement.limit(records)):
-        batches.append(row["batch"])
-        if (records := records - row["records"]) <= 0:
-            break
-    return batches
+def pending_again(arrived: Sequence[Arrival]) -> Change:
+    marks = [Batch(batch, 1, 0)._asdict() for batch in set(newest_by_stream(arrived).values())]
+    return Append(pending, to_arrow(pending, marks))
 
 
 def ids_in(engine: Engine, batches: Collection[int]) -> set[str]:
@@ -162,11 +116,6 @@ def read_batches(engine: Engine, batches: Collection[int]) -> list[Record]:
 def count_records(engine: Engine) -> int:
     (row,) = _query(engine, sa.select(sa.func.count().label("n")).select_from(records))
     return int(row["n"])
-
-
-def _by_batch(engine: Engine) -> sa.Table:
-    """A shared engine computes arrivals from the records, which lie in the order of batches."""
-    return records if engine.is_shared else arrivals
 
 
 def _query(engine: Engine, statement: sa.SelectBase) -> list[dict[str, Any]]:

@@ -8,7 +8,10 @@ from datetime import datetime
 from typing import Any, cast
 
 import sqlalchemy as sa
+from pydantic import create_model
 from sqlmodel import Field, SQLModel
+
+from steptrace.event.fields import FIELDS, TYPES
 
 
 class Row(SQLModel, registry=sa.orm.registry()):
@@ -177,47 +180,27 @@ class Tasks(Derived, Usage, table=True):
     """What its spans repeat from another task's in the same trace, for search."""
 
 
-class Steps(Derived, Usage, table=True):
+def _step_columns() -> type[Row]:
+    """Those of the step's fields that a row holds. A value that is no number or list is text."""
+    typed: dict[Any, Any] = {
+        int: (int, _big),
+        float: (float, _double),
+        bool: (bool, Field),
+        list: (list[str], _texts),
+    }
+    columns: dict[str, Any] = {"position": (int, _big(primary_key=True))}
+    for name, field in FIELDS.items():
+        if (field.row or field.search) and name not in (*Usage.model_fields, "task_id"):
+            kind, column = typed.get(TYPES[name], (str, Field))
+            always = name in ("step_id", "kind")
+            columns[name] = (kind if always else kind | None, column())
+    columns["started_at"] = (datetime, _time())
+    return create_model("StepColumns", __base__=Row, **columns)
+
+
+class Steps(_step_columns(), Derived, Usage, table=True):  # type: ignore[misc]
     """A step without its payloads."""
 
-    position: int = _big(primary_key=True)
-    step_id: str
-    parent_id: str | None
-    trace_id: str | None
-    seq: int | None = _big()
-    kind: str
-    name: str | None
-    started_at: datetime = _time()
-    latency_ms: float | None = _double()
-    agent_id: str | None
-    state_before: str | None
-    state_after: str | None
-    candidates: list[str] | None = _texts()
-    selected: str | None
-    reason_summary: str | None
-    policy_result: str | None
-    policy_reason: str | None
-    policy_rule: str | None
-    policy_version: str | None
-    risk_score: float | None = _double()
-    approval_result: str | None
-    tool_name: str | None
-    tool_args_hash: str | None
-    side_effect: bool | None
-    provider: str | None
-    model: str | None
-    request_model: str | None
-    error_code: str | None
-    error_message: str | None
-    error_type: str | None
-    terminal: str | None
-    terminal_reason: str | None
-    success: bool | None
-    hook: str | None
-    replayed: bool | None
-    derived: list[str] | None = _texts()
-    sources: list[str] | None = _texts()
-    # Beyond the step:
     sample_key: int = _big()
     """Its task's. With ``revision`` it makes a join several times as fast as the id does."""
     is_first_of_tool: bool

@@ -1,4 +1,5 @@
-from steptrace_analysis.tree import step_numbers, tree_order
+from steptrace.event.facts import step_numbers
+from steptrace_analysis.tree import tree_order
 from tests.analysis.made_steps import call, numbered, user
 
 

@@ -11,7 +11,6 @@ from steptrace_analysis.errors import UnavailableError
 from steptrace_analysis.service import Deletion, Selection
 from steptrace_app.alerts.webhook import Webhook
 from steptrace_collector.pipeline import appender, shared
-from steptrace_store import meta, sources
 from steptrace_store.engine import Put, Remove, Replace
 from steptrace_store.engines.clickhouse import engine as clickhouse
 from steptrace_store.locations import parse_location
@@ -126,7 +125,7 @@ def test_a_death_at_any_write_leaves_nothing_unfinished(start, monkeypatch):
             dying.pipeline.settle()
     monkeypatch.setattr(shared, "WORKER_PATIENCE_S", 0.05)
     survivor.pipeline.start_worker()
-    while sources.pending_batches(survivor._engine):  # No reader helps.
+    while survivor._engine.pending():  # No reader helps.
         survivor.pipeline._closing.wait(0.1)
     stored = {record.stream for record in survivor.export(Selection())}
     assert stored == set(steps_by_task(survivor)) == {"t2", "t3", "t4", "t5"}
@@ -163,7 +162,7 @@ def test_an_expiry_that_was_cut_short_is_finished_by_the_next(start, db):
 def test_one_server_gets_each_hours_retention(start):
     one, other = start()._engine, start()._engine
     asked = [(one, "9"), (other, "9"), (other, "10"), (one, "10"), (one, "9")]
-    won = [meta.claim(engine, "retention", hour) for engine, hour in asked]
+    won = [engine.claim("retention", hour) for engine, hour in asked]
     assert won == [True, False, True, False, False]
 
 

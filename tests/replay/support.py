@@ -28,7 +28,7 @@ def replay_here(task, agent, **plan):
     run = Run()
 
     def stop(miss):
-        run.add("miss", miss)
+        run.add(miss=miss)
         raise Stopped
 
     session = Session(job, run.add, stop)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import steptrace
-from steptrace.event import TOKEN_FIELDS
+from steptrace.event.fields import TOKEN_FIELDS
 
 
 def test_arguments_are_bound_by_name_without_self(recorded):

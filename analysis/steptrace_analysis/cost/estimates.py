@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, cast
 
-from steptrace.event import TOKEN_FIELDS, Step
+from steptrace.event import Step
+from steptrace.event.fields import TOKEN_FIELDS
+from steptrace.prices import Rates
 from steptrace_analysis.calls import known_cost
 from steptrace_analysis.cost.shapes import Repriced, Unpriced
 from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.pricing import Rates, tiers_for
+from steptrace_analysis.pricing import tiers_for
 from steptrace_analysis.settings import Price
 
 RECENT = timedelta(days=7)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from steptrace.event import Step
-from steptrace_analysis.calls import is_counted
+from steptrace.event.facts import is_counted
 from steptrace_analysis.findings.run import Hit, Run
 
 

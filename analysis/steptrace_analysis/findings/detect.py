@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from steptrace.event import Step
-from steptrace_analysis.calls import is_counted, known_cost
+from steptrace.event.facts import is_counted
+from steptrace_analysis.calls import known_cost
 from steptrace_analysis.findings import (
     context_growth,
     duplicate_side_effect,

@@ -2,20 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
-from steptrace.event import Step, has_failed
-from steptrace.hashing import args_hash
-from steptrace.policy.history import idempotency_names
-from steptrace_analysis.findings.run import (
-    CallKey,
-    Hit,
-    Run,
-    call_key,
-    was_held,
-)
-from steptrace_analysis.jsontext import dumps
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, idempotency_names, intent, was_held
+from steptrace_analysis.findings.run import CallKey, Hit, Run
+from steptrace_analysis.jsontext import dumps, leaves
 
-_UNDO = re.compile(r"cancel|undo|revert|revers|roll_?back|void|delete|remove", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|取消|撤销|退款|删除|回滚|[\u4e00-\u9fff]{1,2}")
+_REVERSES = {"cancel", "undo", "revert", "reverse", "reversal", "rollback", "void", "refund"}
+_REVERSES |= {"取消", "撤销", "退款", "回滚"}
+_REMOVES = {"delete", "remove", "删除"}
 
 
 def find(run: Run) -> Iterator[Hit]:
@@ -25,11 +22,12 @@ def find(run: Run) -> Iterator[Hit]:
     standing: dict[CallKey, list[Step]] = {}
     effects: set[tuple[CallKey, bytes]] = set()
     for write in run.writes:
-        if has_failed(write) or was_held(write) or (key := _intent(write)) is None:
+        if has_failed(write) or was_held(write) or (same := intent(write)) is None:
             continue
-        if _UNDO.search(write["tool_name"]):
+        key = write["tool_name"], same
+        if not (_REVERSES | _REMOVES).isdisjoint(_words(write)):
             # Booking, cancelling and booking again leaves one booking.
-            standing = {key: standing[key]} if key in standing else {}
+            standing = {k: done for k, done in standing.items() if not _undoes(write, done[-1])}
         marks = {(key, mark) for mark in _marks(write)}
         if effects.isdisjoint(marks):
             if key not in standing:
@@ -47,13 +45,27 @@ def find(run: Run) -> Iterator[Hit]:
             )
 
 
-def _intent(write: Step) -> CallKey | None:
-    """The call without its idempotency key: a retry under a fresh key is the classic double pay."""
-    names = idempotency_names(write)
-    if not names or "truncated" in write:
-        return call_key(write)
-    rest = {name: value for name, value in write["tool_args"].items() if name not in names}
-    return write["tool_name"], args_hash(rest)
+def _undoes(undo: Step, write: Step) -> bool:
+    """Whether it is about the same thing, going by its name or by what it is given."""
+    words = _words(undo)
+    things = {word[:4] for word in words - _REVERSES - _REMOVES}
+    if undo["tool_name"] == write["tool_name"]:
+        return False
+    if not things or not things.isdisjoint(word[:4] for word in _words(write)):
+        return True
+    given, sent = _values(undo.get("tool_args")), _values(write.get("tool_args"))
+    made = _values([write.get("tool_result"), write.get("tool_receipt")]) - sent
+    return not given.isdisjoint(made if words.isdisjoint(_REVERSES) else made | sent)
+
+
+def _words(call: Step) -> set[str]:
+    return {
+        word.lower() for word in _WORD.findall(re.sub("roll_back", "rollback", call["tool_name"]))
+    }
+
+
+def _values(value: Any) -> set[Any]:
+    return {leaf for leaf in leaves(value) if not isinstance(leaf, bool)}
 
 
 def _marks(write: Step) -> Iterator[bytes]:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 
-from steptrace.event import Step, has_failed
-from steptrace_analysis.findings.run import Hit, Run, was_held
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, was_held
+from steptrace_analysis.findings.run import Hit, Run
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.labels import error_text
 

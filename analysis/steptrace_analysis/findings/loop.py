@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_answer, has_failed, is_counted
 from steptrace.hashing import canonical_json
-from steptrace_analysis.calls import is_counted
-from steptrace_analysis.findings.run import CallKey, Hit, Run, answer, call_key, has_answer
+from steptrace_analysis.findings.run import CallKey, Hit, Run, answer, call_key
 
 
 def find(run: Run) -> Iterator[Hit]:

@@ -1,29 +1,26 @@
 """A tool ran after ``deny``, or after ``ask_human`` with no approval."""
 
-import re
 from collections.abc import Iterator
 
-from steptrace.event import Step, has_failed
-from steptrace_analysis.calls import is_tool_call
-from steptrace_analysis.findings.run import (
-    Hit,
-    Run,
-    call_key,
+from steptrace.event import Step
+from steptrace.event.facts import (
+    approval_of,
     enforced_verdict,
-    has_answer,
-    is_approved,
+    is_tool_call,
+    reads_as_refusal,
+    was_held,
 )
+from steptrace_analysis.findings.run import Hit, Run, call_key
 from steptrace_analysis.formats import one_line
 
 _STOPS = ("deny", "ask_human")
-_REFUSAL = re.compile(r"polic|denied|deny|block|approv|forbid|permi|拒绝|审批", re.IGNORECASE)
 
 
 def find(run: Run) -> Iterator[Hit]:
     if not any(step.get("policy_result") in _STOPS for step in run.steps):
         return
     # An approval given inside a step starts after it, so it comes later in the order.
-    approved_inside = {step.get("parent_id") for step in run.steps if is_approved(step)}
+    approved_inside = {step.get("parent_id") for step in run.steps if _may_approve(step)}
     denials: dict[str, Step] = {}
     questions: dict[str, Step] = {}
     for step in run.steps:
@@ -35,7 +32,7 @@ def find(run: Run) -> Iterator[Hit]:
             denials[subject] = step
         elif verdict == "ask_human" and step["step_id"] not in approved_inside:
             questions[subject] = step
-        if is_approved(step):
+        if _may_approve(step):
             _answer(questions, subject)
         tool = step.get("tool_name")
         if tool is None or tool in run.thresholds.ignore_tools or not is_tool_call(step):
@@ -43,6 +40,11 @@ def find(run: Run) -> Iterator[Hit]:
         stop = denials.get(tool) or questions.get(tool)
         if stop is not None and _ran_against(step, stop):
             yield Hit(_describe(step, stop), [step] if stop is step else [step, stop], [step])
+
+
+def _may_approve(step: Step) -> bool:
+    """An answer in unknown words counts here, so that a bypass is never claimed on a guess."""
+    return approval_of(step) is not False
 
 
 def _subject(step: Step) -> str:
@@ -62,14 +64,12 @@ def _answer(questions: dict[str, Step], subject: str) -> None:
 
 
 def _ran_against(call: Step, stop: Step) -> bool:
-    if stop is call and "hook" not in call:
-        # Unless the SDK saw the call, the name may be a proposal, and an error the refusal itself.
-        return has_answer(call) and not has_failed(call)
+    if stop is call:
+        return not was_held(call)
     asked, made = call_key(stop) if "tool_name" in stop else None, call_key(call)
     if asked and made and asked != made:
         return False
-    error = f"{call.get('error_code')} {call.get('error_type')} {call.get('error_message')}"
-    return not _REFUSAL.search(error)
+    return not reads_as_refusal(call)
 
 
 def _describe(call: Step, stop: Step) -> str:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed
 from steptrace_analysis.findings.run import CallKey, Hit, Run, answer, call_key
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.labels import error_text

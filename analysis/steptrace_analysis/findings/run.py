@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from steptrace.event import Step, has_failed
-from steptrace.hashing import args_hash
-from steptrace.policy.notes import SHADOW
-from steptrace_analysis.calls import is_tool_call
+from steptrace.event import Step
+from steptrace.event.facts import arguments_hash, has_failed, is_tool_call
 from steptrace_analysis.findings.thresholds import Thresholds
 from steptrace_analysis.findings.waste import Spending
 
@@ -48,15 +46,7 @@ class Run:
 
 def call_key(call: Step) -> CallKey | None:
     """What equal calls have in common, or ``None`` when the arguments were not recorded."""
-    if "tool_args_hash" in call:
-        return call["tool_name"], call["tool_args_hash"]
-    if "tool_args" in call:
-        return call["tool_name"], args_hash(call["tool_args"])
-    return None
-
-
-def has_answer(call: Step) -> bool:
-    return "tool_result" in call or "tool_receipt" in call
+    return (call["tool_name"], digest) if (digest := arguments_hash(call)) else None
 
 
 def answer(call: Step) -> tuple[Any, ...]:
@@ -67,28 +57,3 @@ def answer(call: Step) -> tuple[Any, ...]:
         call.get("error_code"),
         call.get("error_message"),
     )
-
-
-def enforced_verdict(step: Step) -> str | None:
-    """The policy's result, unless it was given in shadow mode."""
-    return None if step.get("attributes", {}).get(SHADOW) else step.get("policy_result")
-
-
-def was_held(call: Step) -> bool:
-    """Whether policy stood against the call, and nothing shows that it ran all the same."""
-    verdict = enforced_verdict(call)
-    stopped = verdict == "deny" or (verdict == "ask_human" and not is_approved(call))
-    return stopped and (has_failed(call) or not has_answer(call))
-
-
-def is_approved(step: Step) -> bool:
-    """An unfamiliar answer counts as approval, so that a bypass is never claimed on a guess."""
-    if "approval_result" not in step:
-        return "approved_by" in step
-    return not step["approval_result"].lower().startswith(_NOT_APPROVED)
-
-
-_NOT_APPROVED = (
-    *("den", "reject", "refus", "declin", "block", "no", "false", "cancel"),
-    *("pending", "wait", "time", "expire", "拒绝", "驳回", "待"),
-)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from steptrace.event import Step, has_failed
-from steptrace_analysis.calls import is_counted
-from steptrace_analysis.findings.run import Hit, Run, was_held
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_counted, was_held
+from steptrace_analysis.findings.run import Hit, Run
 from steptrace_analysis.labels import state_text, without_budget
 
 _UNKNOWN: Any = object()

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from steptrace.event import Step, has_failed
-from steptrace_analysis.calls import is_tool_call
-from steptrace_analysis.findings.run import Hit, Run, has_answer
+from steptrace.event import Step
+from steptrace.event.facts import by_decorator, has_answer, has_failed, is_tool_call
+from steptrace_analysis.findings.run import Hit, Run
 from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.labels import error_text
 
@@ -58,7 +58,7 @@ def _unseen(run: Run) -> Iterator[tuple[Step, str, str]]:
         if not ids or "truncated" in step:
             return
         # A framework's spans are passed the model's answers, and with them what it made up.
-        if not (has_spoken and step["kind"] == "span" and "hook" not in step):
+        if not (has_spoken and step["kind"] == "span" and not by_decorator(step)):
             seen.add(step, _SEEN_BEFORE)
         has_spoken = has_spoken or (step["kind"] == "model" and "output" in step)
         if step["kind"] == "message" or step.get("hook") == "observe":

@@ -3,16 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from steptrace.event import Step, has_failed
-from steptrace.policy.history import idempotency_names
-from steptrace_analysis.findings.run import (
-    CallKey,
-    Hit,
-    Run,
-    call_key,
-    has_answer,
-    was_held,
-)
+from steptrace.event import Step
+from steptrace.event.facts import has_answer, has_failed, idempotency_names, was_held
+from steptrace_analysis.findings.run import CallKey, Hit, Run, call_key
 from steptrace_analysis.labels import error_text
 
 _LOST = re.compile(

@@ -47,7 +47,7 @@ class Watcher:
         self._engine, self._settings, self._settle = engine, settings, settle
         self._url = settings.alerts.dashboard_url or url
         # A collector without alert settings leaves those of a shared database to the others.
-        self._takes_part = not engine.is_shared or bool(settings.alerts.rules or address)
+        self._takes_part = not engine.has_peers() or bool(settings.alerts.rules or address)
 
     def running(self) -> AbstractContextManager[None]:
         """One thread does both jobs, so that neither overwrites the other's change to an alert."""
@@ -107,8 +107,6 @@ class Watcher:
         delivery = saved.alert["delivery"]
         if delivery["next_attempt_at"] and from_iso(delivery["next_attempt_at"]) > now:
             return None
-        if not self._engine.is_shared:
-            return saved
         later: Delivery = {**delivery, "next_attempt_at": to_iso(now + _SENDING)}
         return alerts.change(self._engine, saved, {**saved.alert, "delivery": later})
 

@@ -24,9 +24,8 @@ def connect(db: str, *, create: bool = False) -> Iterator[Service]:
     while (service := server_of(db) or _open_unless_locked(db, create, deadline)) is None:
         time.sleep(0.2)
     with closing(service):
-        # A shared database may be huge, and its servers see to a rebuild.
-        if not (isinstance(service, RemoteService) or service.pipeline.is_shared):
-            service.pipeline.rebuild()
+        if not isinstance(service, RemoteService):
+            service.pipeline.prepare_for_command()
         yield service
 
 

@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.jsontext import dumps, loads
+from steptrace_analysis.jsontext import loads
 from steptrace_analysis.periods import parse_moment
 from steptrace_analysis.service import Deleted, Deletion
 from steptrace_analysis.settings import Settings
@@ -18,9 +19,7 @@ from steptrace_store.engine import Engine
 audit = logging.getLogger("steptrace.audit")
 
 _TASKS_AT_ONCE = 500
-"""Ingest waits while this many are deleted or rewritten."""
-_DELETED_AT_ONCE_IF_SHARED = 10_000
-"""There nothing waits, and each deletion is a mutation."""
+"""Ingest waits while this many are rewritten."""
 _IDS_SHOWN = 20
 
 
@@ -60,9 +59,7 @@ class Lifecycle:
     def apply_retention_hourly(self) -> None:
         """Of the servers that share a database, the first to ask in each hour does it."""
         retention, hour = self._settings.retention, f"{datetime.now(UTC):%Y-%m-%dT%H}"
-        if (retention.days or retention.payload_days) and (
-            not self._engine.is_shared or meta.claim(self._engine, "retention", hour)
-        ):
+        if (retention.days or retention.payload_days) and self._engine.claim("retention", hour):
             self.apply_retention()
 
     def apply_retention(self) -> None:
@@ -84,10 +81,9 @@ class Lifecycle:
                 audit.info("retention removed the payloads of %d tasks", len(ids))
 
     def _remove(self, ids: Sequence[str]) -> None:
-        size = _DELETED_AT_ONCE_IF_SHARED if self._engine.is_shared else _TASKS_AT_ONCE
-        for part in _parts(ids, size):
+        for part in _parts(ids, self._engine.deletes_at_once):
             with self._pipeline.editing():
-                removal.removal(self._engine, part).carry_out(self._engine, self._pipeline.settle)
+                self._engine.remove(removal.removal(self._engine, part), self._pipeline.settle)
 
     def _remove_leftovers(self, before: datetime) -> None:
         removals = removal.leftover_removals(self._engine, before)
@@ -95,21 +91,14 @@ class Lifecycle:
             with self._pipeline.editing():
                 if (found := next(removals, None)) is None:
                     return
-                found.carry_out(self._engine, self._pipeline.settle)
+                self._engine.remove(found, self._pipeline.settle)
 
     def _expire_payloads(self, ids: set[str]) -> None:
         with self._pipeline.editing() as appender:
             old = removal.removal(self._engine, ids)  # First, so all that it removes is read.
             tasks = whole_tasks(self._engine, ids, self._settings)
             kept = [record for task in tasks for record in expiry.without_payloads(task)]
-            if not self._engine.is_shared:
-                appender.write(kept, first=old.at_once(self._engine))
-                return
-            # Once the copy is stored the tasks look expired, so a note has to outlive a crash.
-            self._engine.write(meta.put(meta.EXPIRING, dumps(sorted(ids)).decode()))
-            appender.write(kept)
-            old.carry_out(self._engine, self._pipeline.settle)
-            self._engine.write(meta.put(meta.EXPIRING, None))
+            self._engine.rewrite(ids, old, partial(appender.write, kept), self._pipeline.settle)
 
 
 def _parts(ids: Sequence[str], size: int) -> Iterator[set[str]]:

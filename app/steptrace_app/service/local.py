@@ -204,7 +204,7 @@ class LocalService:
             started_at=self._started_at,
             tasks=outlines.count_tasks(self._engine),
             records=sources.count_records(self._engine),
-            pending_batches=len(sources.pending_batches(self._engine)),
+            pending_batches=len(self._engine.pending()),
             rebuilding=rebuilding.is_running(self._engine),
             intake=self.intake.doors(),
             rejections=self.intake.rejections(),

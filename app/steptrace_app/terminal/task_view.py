@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from rich.text import Text
 
 from steptrace.event import Step
+from steptrace.event.facts import step_numbers
 from steptrace_analysis.errors import NotFoundError
 from steptrace_analysis.formats import count, duration, local_time, money, number, one_line
 from steptrace_analysis.service import Selection, Service
 from steptrace_analysis.task import Finding, Task, TaskSummary
-from steptrace_analysis.tree import step_numbers
 from steptrace_app.terminal.console import console, plain
 from steptrace_app.terminal.step_tree import step_tree
 from steptrace_app.terminal.step_view import step_view

@@ -1,7 +1,8 @@
 """The keys under a step's ``attributes`` that say what its span was, beside the sender's own."""
 
-KIND = "otel.kind"
-"""The span's OTLP kind, by name. Every step that came from a span has it."""
+from steptrace import notes
+
+KIND, EMBEDDING, SIDE_CALL = notes.SPAN_KIND, notes.EMBEDDING, notes.SIDE_CALL
 
 SCOPE = "otel.scope"
 """The instrumentation that made the span."""
@@ -14,12 +15,6 @@ OUTER_PARENT = "otel.outer_parent"
 
 AGENT = "otel.agent"
 """The span covers an agent's run."""
-
-EMBEDDING = "otel.embedding"
-"""The model call makes embeddings, not a turn of the conversation."""
-
-SIDE_CALL = "steptrace.side_call"
-"""What a request to a model's provider asked for, when it ran no model for the agent."""
 
 JOINED = "otel.joined_text"
 """The sender gave the answer as one text, however many blocks the provider had sent."""

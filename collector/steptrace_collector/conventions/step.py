@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from steptrace.event.fields import in_group
 from steptrace.times import iso_from_ns
 from steptrace_analysis.records import Record
 from steptrace_collector.conventions import (
@@ -28,18 +29,7 @@ _OWN = {
     f"steptrace.{field}": field
     for field in READERS.keys() - {"task_id", "step_id", "parent_id", "trace_id", "attributes"}
 }
-_CONTEXT_FIELDS = (
-    "project",
-    "goal",
-    "agent_id",
-    "version",
-    "user_id",
-    "conversation_id",
-    "case_id",
-    "origin",
-    "replay_of",
-    "policy_version",
-)
+_CONTEXT_FIELDS = (*in_group("context"), "policy_version")
 _ON_RESOURCE = {f"steptrace.{field}": field for field in _CONTEXT_FIELDS} | {
     "openinference.project.name": "project",
     "service.name": "project",

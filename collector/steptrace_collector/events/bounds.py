@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from steptrace.event.fields import TYPES
 from steptrace_analysis.jsontext import as_text, is_too_deep
 from steptrace_collector.limits import MAX_DEPTH, MAX_FIELD_BYTES
 
@@ -21,7 +22,7 @@ def cut_to_limits(step: dict[str, Any]) -> None:
             text = as_text(value).encode()
             if len(text) > MAX_FIELD_BYTES or is_too_deep(value, MAX_DEPTH):
                 start = text[:MAX_FIELD_BYTES].decode(errors="ignore")
-                values[name] = [start] if values is step and name == "candidates" else start
+                values[name] = [start] if values is step and TYPES.get(name) is list else start
                 sizes[prefix + name] = len(text)
     if sizes:
         step["truncated"] = sizes | step.get("truncated", {})

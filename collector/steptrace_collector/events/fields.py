@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from steptrace.event import TOKEN_FIELDS, Step
+from steptrace.event.fields import NULLABLE, TYPES
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_collector.events import spellings
 from steptrace_collector.events.dates import parse_time
@@ -162,14 +162,19 @@ def _sizes(value: Any, notation: Notation) -> dict[str, int]:
     return sizes
 
 
-NULLABLE = frozenset({"tool_result", "input", "output"})
-"""The fields in which null and empty text are values. In the others they mean "not known"."""
-
+_BY_TYPE: dict[Any, Reader] = {
+    str: _text,
+    Any: _as_sent,
+    int: _count(0, MAX_TOKENS),
+    float: _amount(-1e15, 1e15),
+    bool: _flag,
+    list: _list,
+    dict: _object,
+}
 READERS: dict[str, Reader] = {
-    **{name: _as_sent if kind is Any else _text for name, kind in Step.__annotations__.items()},
+    **{name: _BY_TYPE[kind] for name, kind in TYPES.items() if name != "sources"},
+    # These have a stricter form than their type.
     **dict.fromkeys(["task_id", "step_id", "parent_id", "replay_of"], _id),
-    **dict.fromkeys(TOKEN_FIELDS, _count(0, MAX_TOKENS)),
-    **dict.fromkeys(["side_effect", "success", "replayed"], _flag),
     "trace_id": _trace_id,
     "seq": _count(-(2**63) + 1, 2**63 - 1),
     "kind": _choice(spellings.KINDS, closed=True),
@@ -179,18 +184,14 @@ READERS: dict[str, Reader] = {
     "started_at": parse_time,
     "latency_ms": _amount(0, 1e11, "ms"),
     "cost_usd": _amount(0, 1e9, r"US\$|\$|USD"),
-    "risk_score": _amount(-1e15, 1e15),
-    "candidates": _list,
     "tool_args": _arguments,
     "tool_args_hash": _hash,
     "error_code": _error,
-    "attributes": _object,
     "derived": _names,
     "redacted": _names,
     "truncated": _sizes,
 }
 """Every field that a sender may set."""
-del READERS["sources"]
 
 TEXT_FIELDS = frozenset(name for name, reader in READERS.items() if reader is _text)
 JSON_FIELDS = frozenset(name for name, reader in READERS.items() if reader is _as_sent)

@@ -2,18 +2,18 @@
 
 from typing import Any, cast
 
-from steptrace.event import TOKEN_FIELDS, Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed
+from steptrace.event.fields import ERROR_FIELDS, TOKEN_FIELDS
 from steptrace.usage import read_usage
 from steptrace_collector.events.fields import MAX_TOKENS, means_no_error
 from steptrace_collector.events.spellings import END_EVENTS, NOT_ENDED, TRUTHS, snake_case
-
-_ERROR_FIELDS = ("error_code", "error_type", "error_message")
 
 
 def apply_habits(step: dict[str, Any], extra: dict[str, Any], sent_kind: Any) -> None:
     """Changes the step's fields and its unknown fields, ``extra``, in place."""
     if has_empty_error(step):
-        extra.update({name: step.pop(name) for name in _ERROR_FIELDS if name in step})
+        extra.update({name: step.pop(name) for name in ERROR_FIELDS if name in step})
     if isinstance(extra.get("usage"), dict) and step.keys().isdisjoint(TOKEN_FIELDS):
         counts = read_usage({"usage": extra["usage"]})
         step.update({name: count for name, count in counts.items() if count <= MAX_TOKENS})
@@ -27,7 +27,7 @@ def apply_habits(step: dict[str, Any], extra: dict[str, Any], sent_kind: Any) ->
 
 def has_empty_error(step: dict[str, Any]) -> bool:
     """Whether there are error fields, and each is a way to write "none"."""
-    texts = [step[name] for name in _ERROR_FIELDS if name in step]
+    texts = [step[name] for name in ERROR_FIELDS if name in step]
     return bool(texts) and all(map(means_no_error, texts))
 
 

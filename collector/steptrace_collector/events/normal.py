@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta
 from typing_extensions import TypedDict
 
-from steptrace.event import TOKEN_FIELDS
+from steptrace.event.fields import NULLABLE, TOKEN_FIELDS
 from steptrace_collector.events import fields, habits, spellings
 from steptrace_collector.events.bounds import may_exceed_limits
 from steptrace_collector.events.dates import NORMAL_TIME
@@ -33,7 +33,7 @@ _STRUCTURE: Any = dict[str, Any] | list[Any]
 _TYPES = {
     **dict.fromkeys(fields.TEXT_FIELDS, _TEXT),
     **dict.fromkeys(fields.JSON_FIELDS, _TEXT | _STRUCTURE | bool | int | float),
-    **dict.fromkeys(fields.NULLABLE, Any),
+    **dict.fromkeys(NULLABLE, Any),
     **dict.fromkeys(["task_id", "step_id"], Required[_ID]),
     **dict.fromkeys(["parent_id", "replay_of"], _ID),
     **dict.fromkeys(TOKEN_FIELDS, Annotated[int, Meta(ge=0, le=fields.MAX_TOKENS)]),

@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import IO, Any
 
-from steptrace.event import TOKEN_FIELDS
+from steptrace.event.fields import NULLABLE, STRUCTURED, of_type
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.jsontext import clean, dumps, loads, parse_if_json
 from steptrace_collector.events.dates import shown_day_first
 from steptrace_collector.events.decode import Unreadable
 from steptrace_collector.events.errors import quoted
-from steptrace_collector.events.fields import JSON_FIELDS, NULLABLE
 from steptrace_collector.events.notation import Notation
 from steptrace_collector.events.numbers import shown_decimal_comma
 from steptrace_collector.events.steps import field_named
@@ -24,8 +23,7 @@ from steptrace_collector.files.sources import undecodable
 from steptrace_collector.limits import MAX_REQUEST_BYTES
 
 _SAMPLE_CHARS = 2**20
-_STRUCTURED = JSON_FIELDS | {"candidates", "tool_args", "attributes", "derived", "truncated"}
-_NUMERIC = frozenset({"latency_ms", "cost_usd", "risk_score", *TOKEN_FIELDS})
+_NUMERIC = of_type(int, float) - {"seq"}
 _NULLS = frozenset({"", "NULL", "\\N"})
 _MISSING = _NULLS | {"null", "None", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "-"}
 _TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "sum", "合计", "总计", "小计"})
@@ -74,7 +72,7 @@ def table_items(text: IO[str], header: Header, notation: Notation) -> Iterator[I
 
 def cell_value(field: str | None, text: str) -> Any:
     """A cell can only hold a list or an object as text: JSON, or Python's from pandas."""
-    if field not in _STRUCTURED or text.lstrip()[:1] not in ("{", "["):
+    if field not in STRUCTURED or text.lstrip()[:1] not in ("{", "["):
         return text
     value = parse_if_json(text)
     if isinstance(value, str) and len(text) < _SAMPLE_CHARS:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from steptrace.event import TOKEN_FIELDS
+from steptrace.event.fields import TOKEN_FIELDS
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_analysis.records import Record

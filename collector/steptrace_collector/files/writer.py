@@ -6,12 +6,12 @@ from typing import IO, Any, Literal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from steptrace.event import TOKEN_FIELDS
+from steptrace.event.fields import TYPES
 from steptrace.times import from_iso
 from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.records import Record
 from steptrace_analysis.service import Selection, Service
-from steptrace_collector.events.fields import JSON_FIELDS, READERS
+from steptrace_collector.events.fields import READERS
 from steptrace_collector.files.archive import MARKER, record_to_json
 
 Format = Literal["jsonl", "parquet"]
@@ -24,16 +24,9 @@ _RECORD_COLUMNS = {
     "received_at": _TIME,
     "body": pa.json_(),
 }
-_STEP_COLUMNS = {
-    **dict.fromkeys(READERS, pa.string()),
-    **dict.fromkeys(
-        [*JSON_FIELDS, "candidates", "tool_args", "attributes", "derived", "truncated"], pa.json_()
-    ),
-    **dict.fromkeys(["seq", *TOKEN_FIELDS], pa.int64()),
-    **dict.fromkeys(["latency_ms", "cost_usd", "risk_score"], pa.float64()),
-    **dict.fromkeys(["side_effect", "success", "replayed"], pa.bool_()),
-    "started_at": _TIME,
-}
+_SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+_STEP_COLUMNS = {name: _SCALARS.get(TYPES[name], pa.json_()) for name in READERS}
+_STEP_COLUMNS["started_at"] = _TIME
 
 
 def write_records(records: Iterable[Record], output: IO[bytes], file_format: Format) -> int:

@@ -11,7 +11,6 @@ from steptrace_analysis.errors import SteptraceError
 from steptrace_analysis.records import Record
 from steptrace_store import sources
 from steptrace_store.engine import Change, Engine
-from steptrace_store.repeats import Cutter
 
 _Waiter = tuple[Sequence[Record], Future[None]]
 
@@ -23,8 +22,7 @@ class Appender:
         self._waiting: list[_Waiter] = []
         self._waiting_lock = threading.Lock()
         self._commit_lock = threading.Lock()
-        # On a shared engine, another process could delete the record that a cut refers to.
-        self._cutter = None if engine.is_shared else Cutter()
+        self._cutter = engine.new_encoder()
 
     def append(self, records: Sequence[Record]) -> None:
         """Returns once the records are on disk. Whoever gets the turn commits for all."""

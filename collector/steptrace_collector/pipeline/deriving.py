@@ -36,7 +36,7 @@ class Work(NamedTuple):
 
 def derive(engine: Engine, batches: Collection[int], settings: Settings) -> None:
     turn = engine.next_turn()
-    engine.write(make_rows(read_work(engine, batches), settings).changes(engine, turn))
+    engine.write([make_rows(read_work(engine, batches), settings).change(turn)])
 
 
 def read_work(engine: Engine, batches: Collection[int]) -> Work:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 from steptrace.event import Step
+from steptrace.event.fields import with_privacy
+from steptrace.redaction.content import label
 from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.records import Record
 from steptrace_analysis.task import Task
@@ -11,10 +13,9 @@ from steptrace_analysis.task import Task
 _KEY, _VALUE = "steptrace.payloads", "expired"
 MARK = f"{_KEY}={_VALUE}"
 
-_PAYLOADS = (
-    *("input", "output", "tool_args", "tool_result", "tool_receipt"),
-    *("state_before", "state_after", "budget", "reason_summary", "policy_reason"),
-)
+_EXPIRED = "(expired)"
+# A budget is free in form, though figures are never grouped by it.
+_PAYLOADS = {*with_privacy("content"), "budget"} - {"error_message", "attributes"}
 
 
 def without_payloads(task: Task) -> Iterator[Record]:
@@ -39,10 +40,14 @@ def _stripped(step: Step) -> dict[str, Any]:
     for name in again:
         del body[name]
     body["derived"] = [name for name in body.get("derived", ()) if name not in again]
-    sizes = {name: len(dumps(body.pop(name))) for name in _PAYLOADS if name in body}
+    sizes = {name: len(dumps(body.pop(name))) for name in sorted(_PAYLOADS & body.keys())}
     if sizes:
         body["truncated"] = sizes | body.get("truncated", {})
-    if "error_message" in body:
-        body["error_message"] = "(expired)"
+    if "error_message" in body:  # That the step failed is a figure, so the field stays.
+        body["error_message"] = _EXPIRED
+    # A reason that was inferred is the start of an error's text. One that was stated may be.
+    reason = body.get("terminal_reason")
+    if reason and ("terminal_reason" in body["derived"] or label(reason) != reason):
+        body["terminal_reason"] = body.get("error_code") or body.get("error_type") or _EXPIRED
     body["attributes"] = {_KEY: _VALUE}
     return body

@@ -13,8 +13,7 @@ from steptrace_collector.pipeline import rebuilding
 from steptrace_collector.pipeline.appender import Appender
 from steptrace_collector.pipeline.assemblers import Assemblers
 from steptrace_collector.pipeline.rounds import ROUND_RECORDS, Rounds
-from steptrace_store import sources
-from steptrace_store.engine import Engine
+from steptrace_store.engine import Batch, Engine
 
 log = logging.getLogger("steptrace.collector")
 
@@ -32,8 +31,6 @@ _IDLE_S = 30.0
 class Pipeline:
     """Whoever needs assembly done does it: a reader, a sender that is ahead, or the worker."""
 
-    is_shared = False
-
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self._engine = engine
         self._settings = settings
@@ -48,7 +45,7 @@ class Pipeline:
         self._backlog = 0
         self._read_until = 0.0
         if self._needs_rebuild():
-            rebuilding.start(engine, settings)
+            self._start_rebuild()
 
     def add(self, records: Sequence[Record]) -> None:
         """Returns once the records are on disk."""
@@ -65,12 +62,12 @@ class Pipeline:
         """Returns once all that was acknowledged before the call is in the tasks."""
         if self._is_idle():
             return
-        pending = sources.pending_batches(self._engine)
+        pending = self._engine.pending()
         newest = pending[-1].batch if pending else 0
         while pending and pending[0].batch <= newest:
             self._note_reader()
             self._help()
-            pending = sources.pending_batches(self._engine)
+            pending = self._engine.pending()
         self._note_reader()
 
     @contextmanager
@@ -89,9 +86,13 @@ class Pipeline:
         """Finish the rebuild that is under way or, with ``restart``, do a whole one."""
         if restart:
             with self._assembly_lock:
-                rebuilding.start(self._engine, self._settings)
+                self._start_rebuild()
         while self._rebuild_part() and not self._closing.wait(0.01):  # Lets readers have the lock.
             pass
+
+    def prepare_for_command(self) -> None:
+        """A command has no worker, so it must not answer from half of the history."""
+        self.rebuild()
 
     def start_worker(self) -> None:
         """From now on a sender that is too far ahead is refused, instead of made to work."""
@@ -107,12 +108,15 @@ class Pipeline:
             self._worker.join()
         self._stop_assemblers()
 
+    def _start_rebuild(self) -> None:
+        rebuilding.start(self._engine, self._settings, disruptive=True)
+
     def _needs_rebuild(self) -> bool:
         return rebuilding.is_outdated(self._engine, self._settings)
 
-    def _to_assemble(self, patience_s: float | None) -> list[sources.Batch]:
+    def _to_assemble(self, patience_s: float | None) -> list[Batch]:
         """``patience_s`` is how long to leave a batch to another process that stored it."""
-        return sources.pending_batches(self._engine)
+        return self._engine.pending()
 
     def _wait_for_work(self) -> None:
         if not self._maybe_pending.wait(_IDLE_S):

@@ -1,6 +1,7 @@
 """Derive history again when the code, the prices or the settings have changed."""
 
 import hashlib
+import re
 from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
@@ -10,7 +11,7 @@ from steptrace_collector.pipeline.deriving import derive
 from steptrace_store import meta, sources
 from steptrace_store.engine import Engine
 
-_PACKAGES = ("steptrace_analysis", "steptrace_collector", "steptrace_store")
+_IMPORT = re.compile(r"^from (steptrace[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _DERIVING_SETTINGS = {"escalated_is_success", "tools", "prices", "findings"}
 _RECORDS_AT_ONCE = 5000
 
@@ -28,18 +29,16 @@ def is_running(engine: Engine) -> bool:
 
 
 def is_disruptive(engine: Engine) -> bool:
-    """Whether alerts and deletions wait. A shared database's may take days, so only if it must."""
-    return is_running(engine) and (not engine.is_shared or bool(meta.get(engine, meta.REFILLING)))
+    """Whether alerts and deletions have to wait for the rebuild."""
+    return is_running(engine) and bool(meta.get(engine, meta.REFILLING))
 
 
-def start(engine: Engine, settings: Settings) -> None:
+def start(engine: Engine, settings: Settings, *, disruptive: bool) -> None:
     """The old rows stay readable until each is replaced, and a restart carries on."""
     newest = sources.newest_batch(engine)
-    if engine.is_shared and newest:
-        is_refilling = was_never_derived(engine) or is_disruptive(engine)
-        engine.write(meta.put(meta.REFILLING, "yes" if is_refilling else None))
     engine.write(
         [
+            *meta.put(meta.REFILLING, "yes" if disruptive else None),
             *meta.put(meta.REBUILD_BELOW, str(newest + 1) if newest else None),
             *meta.put(meta.DERIVED_BY, _fingerprint(settings)),
         ]
@@ -51,7 +50,7 @@ def advance(engine: Engine, settings: Settings) -> bool:
     below = meta.get(engine, meta.REBUILD_BELOW)
     if below is None:
         return False
-    batches = sources.batches_below(engine, int(below), _RECORDS_AT_ONCE)
+    batches = engine.batches_below(int(below), _RECORDS_AT_ONCE)
     derive(engine, batches, settings)
     # Another process may have gone further meanwhile, or started afresh.
     if meta.get(engine, meta.REBUILD_BELOW) == below and not is_outdated(engine, settings):
@@ -68,7 +67,21 @@ def _fingerprint(settings: Settings) -> str:
 def code_digest() -> str:
     """Of the source itself, since a version number is easily left unchanged."""
     digest = hashlib.sha256(metadata.version("genai-prices").encode())
-    for package in _PACKAGES:
-        for path in sorted(Path(str(resources.files(package))).rglob("*.py")):
-            digest.update(path.read_bytes())
+    for path in deriving_sources():
+        digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+def deriving_sources() -> list[Path]:
+    """The files that ``derive`` imports, directly or not. They are read, and not imported."""
+    found: dict[str, Path] = {}
+    waiting = [derive.__module__]
+    while waiting:
+        package, *rest = (name := waiting.pop()).split(".")
+        stem = Path(str(resources.files(package)), *rest)
+        path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
+        if name not in found and path.is_file():
+            found[name] = path
+            for module, names in _IMPORT.findall(path.read_text("utf-8")):
+                waiting += [module, *(f"{module}.{one}" for one in re.findall(r"\w+", names))]
+    return [found[name] for name in sorted(found)]

@@ -9,23 +9,22 @@ from typing import NamedTuple
 from steptrace_analysis.settings import Settings
 from steptrace_collector.pipeline.assemblers import Assemblers
 from steptrace_collector.pipeline.deriving import make_rows, read_work
-from steptrace_store import sources
 from steptrace_store.derived import Replacement
-from steptrace_store.engine import Engine
+from steptrace_store.engine import Batch, Engine, Finish
 
 ROUND_RECORDS = 3000
 _ROUND_BYTES = 32 * 2**20
 
 
 class Landed(NamedTuple):
-    batches: list[sources.Batch]
+    batches: list[Batch]
     records: int
     repeated_s: float
     """The time spent on records that were assembled before."""
 
 
 class _Round(NamedTuple):
-    batches: list[sources.Batch]
+    batches: list[Batch]
     turn: int
     records_read: int
     started: float
@@ -41,7 +40,7 @@ class Rounds:
         self._settings = settings
         self._under_way: deque[_Round] = deque()
 
-    def advance(self, pending: list[sources.Batch]) -> Landed:
+    def advance(self, pending: list[Batch]) -> Landed:
         """Start what there is room for, and land the oldest. ``pending`` is not empty."""
         taken = {(batch.batch, batch.mark) for each in self._under_way for batch in each.batches}
         waiting = [batch for batch in pending if (batch.batch, batch.mark) not in taken]
@@ -63,7 +62,7 @@ class Rounds:
         """Their batches are still marked, and will be read afresh."""
         self._under_way.clear()
 
-    def _start(self, batches: list[sources.Batch]) -> _Round:
+    def _start(self, batches: list[Batch]) -> _Round:
         started, turn = time.monotonic(), self._engine.next_turn()
         work = read_work(self._engine, [batch.batch for batch in batches])
         here = partial(make_rows, work, self._settings)
@@ -71,14 +70,13 @@ class Rounds:
         return _Round(batches, turn, len(work.fetched), started, rows)
 
     def _land(self, done: _Round) -> Landed:
-        mark = sources.mark_done(self._engine, done.batches)
-        self._engine.write([*done.rows().changes(self._engine, done.turn), mark])
+        self._engine.write([done.rows().change(done.turn), Finish(done.batches)])
         records = sum(batch.records for batch in done.batches)
         repeated = max(1 - records / max(done.records_read, 1), 0)
         return Landed(done.batches, records, (time.monotonic() - done.started) * repeated)
 
 
-def _first_round(waiting: list[sources.Batch]) -> tuple[list[sources.Batch], bool]:
+def _first_round(waiting: list[Batch]) -> tuple[list[Batch], bool]:
     records = size_bytes = 0
     for count, batch in enumerate(waiting, 1):
         records, size_bytes = records + batch.records, size_bytes + batch.size_bytes

@@ -13,8 +13,7 @@ from steptrace_analysis.settings import Settings
 from steptrace_collector.pipeline import rebuilding
 from steptrace_collector.pipeline.appender import Appender
 from steptrace_collector.pipeline.pipeline import Pipeline
-from steptrace_store import sources
-from steptrace_store.engine import Engine
+from steptrace_store.engine import Batch, Engine
 
 log = logging.getLogger("steptrace.collector")
 
@@ -25,14 +24,12 @@ WORKER_PATIENCE_S = 30.0
 
 
 def pipeline_for(engine: Engine, settings: Settings) -> Pipeline:
-    return (SharedPipeline if engine.is_shared else Pipeline)(engine, settings)
+    return (SharedPipeline if engine.has_peers() else Pipeline)(engine, settings)
 
 
 class SharedPipeline(Pipeline):
-    is_shared = True
-
     def settle(self) -> None:
-        waiting = sources.pending_batches(self._engine)
+        waiting = self._engine.pending()
         awaited = {batch.mark for batch in waiting}
         while waiting:
             self._note_reader()
@@ -43,7 +40,7 @@ class SharedPipeline(Pipeline):
                     self._assemble_round(READER_PATIENCE_S)
                 finally:
                     self._assembly_lock.release()
-            waiting = [b for b in sources.pending_batches(self._engine) if b.mark in awaited]
+            waiting = [b for b in self._engine.pending() if b.mark in awaited]
         self._note_reader()
 
     @contextmanager
@@ -67,13 +64,22 @@ class SharedPipeline(Pipeline):
 
     def start_worker(self) -> None:
         if self._is_outdated() and rebuilding.is_running(self._engine):
-            rebuilding.start(self._engine, self._settings)  # Its own process may be gone for good.
+            self._start_rebuild()  # Its own process may be gone for good.
         elif self._is_outdated():
             log.warning(
                 "the stored figures were derived with other settings or another version; once "
                 "all collectors have the same, run `steptrace rebuild`"
             )
         super().start_worker()
+
+    def prepare_for_command(self) -> None:
+        """The database may be huge, and its servers see to a rebuild."""
+
+    def _start_rebuild(self) -> None:
+        """It may take days, so alerts and deletions wait only while rows are missing."""
+        engine = self._engine
+        refills = rebuilding.was_never_derived(engine) or rebuilding.is_disruptive(engine)
+        rebuilding.start(engine, self._settings, disruptive=refills)
 
     def _needs_rebuild(self) -> bool:
         """Not when it is merely outdated: any laptop with other settings would start one."""
@@ -85,9 +91,9 @@ class SharedPipeline(Pipeline):
     def _rebuild_part(self) -> bool:
         return not self._is_outdated() and super()._rebuild_part()
 
-    def _to_assemble(self, patience_s: float | None) -> list[sources.Batch]:
+    def _to_assemble(self, patience_s: float | None) -> list[Batch]:
         limit_s = WORKER_PATIENCE_S if patience_s is None else patience_s
-        return [b for b in sources.pending_batches(self._engine) if b.is_own or b.age_s > limit_s]
+        return [b for b in self._engine.pending() if b.is_own or b.age_s > limit_s]
 
     def _wait_for_work(self) -> None:
         if not self._maybe_pending.wait(WORKER_PATIENCE_S):

@@ -78,7 +78,8 @@ class Protection:
         texts = {name: score[name] for name in ("value", "comment", "source") if name in score}
         if self._privacy.content == "none":
             texts = {k: withheld(v) if k == "comment" else _verdict(v) for k, v in texts.items()}
-        return {**score, **self._privacy.with_key(self._privacy.redactor.value(texts))}
+        texts = self._privacy.with_key(self._privacy.redactor.value(texts))
+        return {**score, **texts, "name": self._privacy.redactor.text(score["name"])}
 
     def _with_signed_id(self, record: Record, body: dict[str, Any]) -> Record:
         """An id that was made from the content would let a guess at that content be checked."""

@@ -1,25 +1,20 @@
 """Joins two records of one call: one gains what it lacks, and the other stops counting."""
 
-from steptrace_collector.reconcile.totals import MODEL_FIELDS, USAGE_FIELDS, has_usage
-from steptrace_collector.reconcile.tree import (
-    Draft,
-    add_sources,
-    derive,
-    failed,
-    is_span,
-    set_aside,
-)
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_span
+from steptrace.event.fields import ERROR_FIELDS
+from steptrace_collector.reconcile.totals import MODEL_FIELDS, USAGE_FIELDS, has_spend
+from steptrace_collector.reconcile.tree import add_sources, derive, set_aside
 
-_ERROR_FIELDS = ("error_type", "error_code", "error_message")
 _MAX_SOURCES = 2000
 """Past this a payload is not passed on, so that a very deep chain of repeats stays cheap."""
 
 
-def merge_model(kept: Draft, repeat: Draft, between: list[Draft], *, repeat_is_exact: bool) -> None:
+def merge_model(kept: Step, repeat: Step, between: list[Step], *, repeat_is_exact: bool) -> None:
     """``repeat_is_exact`` says that the kept step's own usage may be a total over several calls."""
     # Of two counts for one call, the smaller is the one that left cached tokens out.
     fuller = is_span(kept) and repeat.get("input_tokens", 0) > kept.get("input_tokens", 0)
-    if has_usage(repeat) and (repeat_is_exact or fuller or not has_usage(kept)):
+    if has_spend(repeat) and (repeat_is_exact or fuller or not has_spend(kept)):
         if kept.get("output_tokens") and not repeat.get("output_tokens") and not repeat_is_exact:
             set_aside(kept, "input_tokens")
         else:
@@ -37,18 +32,18 @@ def merge_model(kept: Draft, repeat: Draft, between: list[Draft], *, repeat_is_e
     demote(repeat, kept, model=True)
 
 
-def merge_tool(kept: Draft, repeat: Draft, between: list[Draft]) -> None:
+def merge_tool(kept: Step, repeat: Step, between: list[Step]) -> None:
     _gain(kept, repeat, ("tool_call_id", "side_effect"))
-    if is_span(kept) and not failed(kept):
+    if is_span(kept) and not has_failed(kept):
         # An MCP span knows of an error that the framework handed on as a plain result.
-        _gain(kept, repeat, _ERROR_FIELDS)
+        _gain(kept, repeat, ERROR_FIELDS)
     # Where redaction changed or removed the arguments, their hash has to come with them.
     arguments = () if "tool_args" in kept else ("tool_args", "tool_args_hash")
     _gain_payloads(kept, repeat, between, (*arguments, "tool_result"))
     demote(repeat, kept, model=False)
 
 
-def demote(step: Draft, kept: Draft | None, *, model: bool) -> None:
+def demote(step: Step, kept: Step | None, *, model: bool) -> None:
     if model:
         set_aside(step, *USAGE_FIELDS, *MODEL_FIELDS, "candidates")
     else:
@@ -59,20 +54,18 @@ def demote(step: Draft, kept: Draft | None, *, model: bool) -> None:
         step["attributes"] = {**step["attributes"], "repeat_of": kept["step_id"]}
 
 
-def _stated(step: Draft, fields: tuple[str, ...]) -> list[str]:
+def _stated(step: Step, fields: tuple[str, ...]) -> list[str]:
     return [field for field in fields if field in step]
 
 
-def _gain(kept: Draft, repeat: Draft, fields: tuple[str, ...]) -> list[str]:
+def _gain(kept: Step, repeat: Step, fields: tuple[str, ...]) -> list[str]:
     gained = [field for field in fields if field in repeat and field not in kept]
     for field in gained:
-        derive(kept, field, repeat[field])
+        derive(kept, field, repeat.get(field))
     return gained
 
 
-def _gain_payloads(
-    kept: Draft, repeat: Draft, between: list[Draft], fields: tuple[str, ...]
-) -> None:
+def _gain_payloads(kept: Step, repeat: Step, between: list[Step], fields: tuple[str, ...]) -> None:
     # What the SDK recorded is what replay hands back, so it is never mixed with another's view.
     if not is_span(kept) or len(repeat["sources"]) > _MAX_SOURCES:
         return

@@ -1,7 +1,8 @@
 """What a reader should know about how a task was recorded, and how to record more."""
 
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_span
 from steptrace_collector.conventions import marks
-from steptrace_collector.reconcile.tree import Draft, failed, is_span
 
 _CONTENT_OFF = "Content capture is off, so messages, tool arguments and results were not recorded. "
 _SWITCHES = {
@@ -16,7 +17,7 @@ _GENAI_SWITCH = (
 )
 
 
-def recording_notes(steps: list[Draft]) -> list[str]:
+def recording_notes(steps: list[Step]) -> list[str]:
     spans = [step for step in steps if is_span(step)]
     calls = [s for s in spans if s["kind"] == "model" and marks.EMBEDDING not in s["attributes"]]
     notes = []
@@ -25,7 +26,7 @@ def recording_notes(steps: list[Draft]) -> list[str]:
             "The sender hid some content as __REDACTED__, so it cannot be shown or replayed. "
             f"To record it: {_SWITCHES['openinference']}"
         )
-    elif not any(_has_content(call) for call in calls) and not all(map(failed, calls)):
+    elif not any(_has_content(call) for call in calls) and not all(map(has_failed, calls)):
         notes.append(_CONTENT_OFF + _switch(calls[0]))
     if cut := [step for step in spans if marks.DROPPED in step["attributes"]]:
         notes.append(
@@ -36,15 +37,14 @@ def recording_notes(steps: list[Draft]) -> list[str]:
     return notes
 
 
-def _has_content(call: Draft) -> bool:
+def _has_content(call: Step) -> bool:
     return any(
         "content" in message or "other_parts" in message
-        for field in ("input", "output")
-        for message in call.get(field, ())
+        for message in (*call.get("input", ()), *call.get("output", ()))
     )
 
 
-def _switch(call: Draft) -> str:
+def _switch(call: Step) -> str:
     attributes = call["attributes"]
     scope = str(attributes.get(marks.SCOPE, ""))
     if "ai.operationId" in attributes or scope in ("ai", "gen_ai"):

@@ -4,10 +4,12 @@ from collections import deque
 from itertools import islice
 from typing import Any
 
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_model_call, is_span, is_tool_call, note
 from steptrace_collector.conventions import marks
 from steptrace_collector.reconcile.merge import demote, merge_model, merge_tool
-from steptrace_collector.reconcile.totals import has_usage
-from steptrace_collector.reconcile.tree import Draft, Tree, failed, has_mark, interval, is_span
+from steptrace_collector.reconcile.totals import has_spend
+from steptrace_collector.reconcile.tree import Tree, has_mark, interval
 
 _CLOCK_SLACK_S = 0.002
 _MAX_NEIGHBOURS = 64
@@ -29,21 +31,13 @@ def count_once(tree: Tree) -> None:
     _merge_side_by_side(tools, merged, model=False)
 
 
-def is_model_call(step: Draft) -> bool:
-    return step["kind"] == "model" or (step["kind"] != "task" and has_usage(step))
-
-
-def is_tool_call(step: Draft) -> bool:
-    return "tool_name" in step and step["kind"] not in ("span", "task", "message", "approval")
-
-
-def _nested(tree: Tree, calls: list[Draft]) -> list[tuple[Draft, list[Draft]]]:
+def _nested(tree: Tree, calls: list[Step]) -> list[tuple[Step, list[Step]]]:
     """Each call that has others inside it with only plain spans between, innermost first."""
     ids = {call["step_id"] for call in calls}
     if ids.isdisjoint(tree.parent_ids):
         return []
     around: dict[str | None, str] = {}
-    inside: dict[str, list[Draft]] = {}
+    inside: dict[str, list[Step]] = {}
     for step in tree.top_down:
         step_id, outer = step["step_id"], around.get(step.get("parent_id"))
         if step_id in ids:
@@ -59,17 +53,17 @@ def _nested(tree: Tree, calls: list[Draft]) -> list[tuple[Draft, list[Draft]]]:
     ]
 
 
-def _merge_nested_models(tree: Tree, calls: list[Draft], merged: Merged) -> None:
+def _merge_nested_models(tree: Tree, calls: list[Step], merged: Merged) -> None:
     # What a step stands for once it is a repeat itself: the last call or two below it.
-    heirs: dict[str, list[Draft]] = {}
+    heirs: dict[str, list[Step]] = {}
     for outer, direct in _nested(tree, calls):
         inner = [heir for step in direct for heir in heirs.get(step["step_id"], [step])]
         inner = [step for step in inner if _could_be_part(step, outer)]
         if not inner:
             continue
         last = inner[-1]
-        retried = all(failed(step) for step in inner[:-1])
-        if is_span(outer) and not retried and any(has_usage(step) for step in inner):
+        retried = all(has_failed(step) for step in inner[:-1])
+        if is_span(outer) and not retried and any(has_spend(step) for step in inner):
             demote(outer, None, model=True)
             heirs[outer["step_id"]] = inner[-2:]
         elif len(inner) > 1 or not _are_two_answers(outer, last):
@@ -80,7 +74,7 @@ def _merge_nested_models(tree: Tree, calls: list[Draft], merged: Merged) -> None
             merged.add((kept["step_id"], _recorder(repeat)))
 
 
-def _could_be_part(inner: Draft, outer: Draft) -> bool:
+def _could_be_part(inner: Step, outer: Step) -> bool:
     if not (is_span(inner) or is_span(outer)):
         return False
     if has_mark(inner, marks.EMBEDDING) and not has_mark(outer, marks.EMBEDDING):
@@ -95,12 +89,12 @@ def _could_be_part(inner: Draft, outer: Draft) -> bool:
     )
 
 
-def _are_two_answers(one: Draft, other: Draft) -> bool:
+def _are_two_answers(one: Step, other: Step) -> bool:
     return _differ(one, other, "response_id") and _differ(one, other, "output_tokens")
 
 
-def _merge_nested_tools(tree: Tree, calls: list[Draft], merged: Merged) -> None:
-    heirs: dict[str, Draft] = {}
+def _merge_nested_tools(tree: Tree, calls: list[Step], merged: Merged) -> None:
+    heirs: dict[str, Step] = {}
     for outer, direct in _nested(tree, calls):
         for step in reversed(direct):
             inner = heirs.get(step["step_id"], step)
@@ -112,7 +106,7 @@ def _merge_nested_tools(tree: Tree, calls: list[Draft], merged: Merged) -> None:
                 break
 
 
-def _is_same_tool_call(outer: Draft, inner: Draft) -> bool:
+def _is_same_tool_call(outer: Step, inner: Step) -> bool:
     if not (is_span(outer) or is_span(inner)):
         return False
     # Frameworks put the server's name before that of an MCP tool, and the server has its own ids.
@@ -128,13 +122,13 @@ def _is_same_tool_call(outer: Draft, inner: Draft) -> bool:
     return same_name
 
 
-def _merge_side_by_side(calls: list[Draft], merged: Merged, *, model: bool) -> None:
+def _merge_side_by_side(calls: list[Step], merged: Merged, *, model: bool) -> None:
     """Two instrumentations of one call need not nest. They do overlap in time."""
     identity = "response_id" if model else "tool_call_id"
-    ids = [call[identity] for call in calls if identity in call]
+    ids = [call.get(identity) for call in calls if identity in call]
     if len({_recorder(call) for call in calls}) < 2 and len(set(ids)) == len(ids):
         return
-    earlier: dict[Any, deque[tuple[float, Draft]]] = {}
+    earlier: dict[Any, deque[tuple[float, Step]]] = {}
     for call in calls:
         if call["kind"] == "span":
             continue
@@ -166,19 +160,19 @@ def _merge_side_by_side(calls: list[Draft], merged: Merged, *, model: bool) -> N
             earlier.setdefault(key, deque(maxlen=_MAX_NEIGHBOURS)).append((end, call))
 
 
-def _likeness(call: Draft, identity: str, model: bool) -> list[Any]:
+def _likeness(call: Step, identity: str, model: bool) -> list[Any]:
     """Keys under which a twin would be found."""
-    keys: list[Any] = [(identity, call[identity])] if identity in call else []
+    keys: list[Any] = [(identity, call.get(identity))] if identity in call else []
     if not model:
         keys.append(call["tool_name"])
-    elif has_usage(call):
+    elif has_spend(call):
         keys.append((call.get("input_tokens"), call.get("output_tokens")))
-    elif failed(call):
+    elif has_failed(call):
         keys.append(("failed", call.get("request_model")))
     return keys
 
 
-def _is_twin(one: Draft, other: Draft, identity: str) -> bool:
+def _is_twin(one: Step, other: Step, identity: str) -> bool:
     if not (is_span(one) or is_span(other)) or _differ(one, other, "tool_name"):
         return False
     (start, end), (other_start, other_end) = interval(one), interval(other)
@@ -188,7 +182,7 @@ def _is_twin(one: Draft, other: Draft, identity: str) -> bool:
         return False
     if identity in one and identity in other:
         # Mocks and some gateways give every answer the same id.
-        return one[identity] == other[identity] and not (
+        return one.get(identity) == other.get(identity) and not (
             _recorder(one) == _recorder(other)
             and (_differ(one, other, "output_tokens") or _differ(one, other, "tool_args"))
         )
@@ -198,12 +192,12 @@ def _is_twin(one: Draft, other: Draft, identity: str) -> bool:
     )
 
 
-def _choose(preferred: Draft, other: Draft) -> tuple[Draft, Draft]:
+def _choose(preferred: Step, other: Step) -> tuple[Step, Step]:
     """The step that stays the call, and the repeat. Replay needs the SDK's step, so that stays."""
     return (preferred, other) if is_span(other) else (other, preferred)
 
 
-def _between(tree: Tree, inner: Draft, outer: Draft) -> list[Draft]:
+def _between(tree: Tree, inner: Step, outer: Step) -> list[Step]:
     path = []
     for ancestor in islice(tree.ancestors(inner), _MAX_NEIGHBOURS):
         if ancestor is outer:
@@ -212,10 +206,9 @@ def _between(tree: Tree, inner: Draft, outer: Draft) -> list[Draft]:
     return path
 
 
-def _recorder(step: Draft) -> str | None:
-    attributes = step.get("attributes", ())
-    return str(attributes.get(marks.SCOPE)) if marks.KIND in attributes else None
+def _recorder(step: Step) -> str | None:
+    return str(note(step, marks.SCOPE)) if is_span(step) else None
 
 
-def _differ(one: Draft, other: Draft, field: str) -> bool:
-    return bool(one.get(field) and other.get(field) and one[field] != other[field])
+def _differ(one: Step, other: Step, field: str) -> bool:
+    return bool(one.get(field) and other.get(field) and one.get(field) != other.get(field))

@@ -4,11 +4,11 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+from steptrace.event import Step
+from steptrace.event.facts import is_span, is_tool_call
 from steptrace.hashing import canonical_json
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import Message, ToolCall, normalise_messages
-from steptrace_collector.reconcile.repeats import is_tool_call
-from steptrace_collector.reconcile.tree import Draft, is_span
 
 
 @dataclass(slots=True)
@@ -16,16 +16,16 @@ class Request:
     call: ToolCall
     number: int
     """Its place among the calls of its turn."""
-    asked_in: Draft | None
+    asked_in: Step | None
     """The model step that asked. There is none when the call is known only from a history."""
     result: Message | None = None
-    answered_in: Draft | None = None
+    answered_in: Step | None = None
     """The model step that was shown the result."""
-    ran_in: Draft | None = None
+    ran_in: Step | None = None
     """The tool step that recorded the call."""
 
 
-def pair_requests(steps: list[Draft]) -> list[Request]:
+def pair_requests(steps: list[Step]) -> list[Request]:
     """Goes through the steps in time order, since ids may be absent, and may be used again."""
     requests: list[Request] = []
     unanswered: dict[str, Request] = {}
@@ -56,20 +56,20 @@ def pair_requests(steps: list[Draft]) -> list[Request]:
     return requests
 
 
-def messages_of(step: Draft, field: str) -> list[Message]:
+def messages_of(step: Step, field: str) -> list[Message]:
     value = step.get(field)
     if is_span(step) and isinstance(value, list):
         return value
     return normalise_messages(value) or []
 
 
-def requested_calls(step: Draft) -> list[ToolCall]:
+def requested_calls(step: Step) -> list[ToolCall]:
     return [
         call for message in messages_of(step, "output") for call in message.get("tool_calls", ())
     ]
 
 
-def _answer_by_id(history: list[Message], unanswered: dict[str, Request], step: Draft) -> None:
+def _answer_by_id(history: list[Message], unanswered: dict[str, Request], step: Step) -> None:
     for message in reversed(history):
         if not unanswered:
             return
@@ -79,7 +79,7 @@ def _answer_by_id(history: list[Message], unanswered: dict[str, Request], step: 
             request.result, request.answered_in = message, step
 
 
-def _answer_latest(history: list[Message], without_id: list[Request], step: Draft) -> list[Request]:
+def _answer_latest(history: list[Message], without_id: list[Request], step: Step) -> list[Request]:
     """Hand the results that end a history to requests with no id. Returns the other results."""
     start = len(history)
     while start and history[start - 1]["role"] != "assistant":
@@ -107,7 +107,7 @@ def _position(waiting: deque[Request], name: str) -> int:
     return next((n for n, request in enumerate(waiting) if request.call["name"] == name), 0)
 
 
-def _pair_with_steps(steps: list[Draft], requests: list[Request]) -> None:
+def _pair_with_steps(steps: list[Step], requests: list[Request]) -> None:
     tools = [step for step in steps if is_tool_call(step)]
     ids = {request.call.get("id") for request in requests}
     by_arguments = any(tool.get("tool_call_id", "") not in ids for tool in tools)
@@ -141,7 +141,7 @@ def _request_keys(call: ToolCall, by_arguments: bool) -> list[Any]:
     return keys
 
 
-def _claim(step: Draft, queues: dict[Any, deque[Request]], ids: set[str | None]) -> bool:
+def _claim(step: Step, queues: dict[Any, deque[Request]], ids: set[str | None]) -> bool:
     name, call_id = step["tool_name"], step.get("tool_call_id", "")
     keys: list[Any] = [("id", call_id)]
     if call_id not in ids:

@@ -3,18 +3,17 @@
 import re
 from typing import Any
 
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_span
 from steptrace_analysis.messages import normalise_messages
 from steptrace_collector.conventions import marks
 from steptrace_collector.reconcile.requests import messages_of
 from steptrace_collector.reconcile.tree import (
-    Draft,
     Tree,
     add_sources,
     derive,
-    failed,
     has_mark,
     interval,
-    is_span,
     set_aside,
 )
 
@@ -26,14 +25,14 @@ _PAUSED = re.compile("GraphInterrupt|NodeInterrupt|ApprovalRequired")
 
 
 def close_traces(tree: Tree) -> None:
-    traces: dict[str | None, list[Draft]] = {}
+    traces: dict[str | None, list[Step]] = {}
     for step in tree.steps:
         traces.setdefault(step.get("trace_id"), []).append(step)
     for steps in traces.values():
         _close(steps, tree)
 
 
-def _close(steps: list[Draft], tree: Tree) -> None:
+def _close(steps: list[Step], tree: Tree) -> None:
     tops = [step for step in steps if step.get("parent_id") not in tree.by_id and is_span(step)]
     roots = [step for step in tops if "parent_id" not in step]
     entries = [step for step in tops if "parent_id" in step and has_mark(step, marks.OUTER_PARENT)]
@@ -48,7 +47,7 @@ def _close(steps: list[Draft], tree: Tree) -> None:
     for step in (*roots, *entries):
         if step is not root:
             # Read alone, it would be taken for the root.
-            add_sources(step, {"sources": (owners or roots)[0].get("sources", [])[:1]})
+            add_sources(step, (owners or roots)[0], span_only=True)
     if root is None:
         return
 
@@ -64,11 +63,11 @@ def _close(steps: list[Draft], tree: Tree) -> None:
         _set_terminal(max(roots, key=_end) if len(roots) > 1 else root, calls, steps)
 
 
-def _end(step: Draft) -> float:
+def _end(step: Step) -> float:
     return interval(step)[1]
 
 
-def _set_input(root: Draft, steps: list[Draft]) -> None:
+def _set_input(root: Step, steps: list[Step]) -> None:
     if isinstance(root.get("input"), str):
         return
     for step in (root, *steps):
@@ -90,7 +89,7 @@ def _set_input(root: Draft, steps: list[Draft]) -> None:
                 return
 
 
-def _set_output(root: Draft, calls: list[Draft]) -> None:
+def _set_output(root: Step, calls: list[Step]) -> None:
     own = _messages(root.get("output"))
     if "output" in root and not own:
         return
@@ -114,7 +113,7 @@ def _messages(value: Any) -> list[Any]:
     return normalise_messages(value) or []
 
 
-def _replace(root: Draft, field: str, text: str, source: Draft) -> None:
+def _replace(root: Step, field: str, text: str, source: Step) -> None:
     set_aside(root, field)
     derive(root, field, text)
     if source is not root:
@@ -123,13 +122,13 @@ def _replace(root: Draft, field: str, text: str, source: Draft) -> None:
             root["truncated"] = {**root.get("truncated", {}), field: size}
 
 
-def _set_terminal(root: Draft, calls: list[Draft], steps: list[Draft]) -> None:
-    culprit = root if failed(root) else None
-    if culprit is None and any(failed(step) and step["kind"] != "tool" for step in steps):
+def _set_terminal(root: Step, calls: list[Step], steps: list[Step]) -> None:
+    culprit = root if has_failed(root) else None
+    if culprit is None and any(has_failed(step) and step["kind"] != "tool" for step in steps):
         # Some frameworks leave the root's status OK whatever happens below it.
-        agents = [step for step in steps if has_mark(step, marks.AGENT) and failed(step)]
+        agents = [step for step in steps if has_mark(step, marks.AGENT) and has_failed(step)]
         last = max([*agents, *calls], key=_end, default=None)
-        culprit = last if last and failed(last) else None
+        culprit = last if last and has_failed(last) else None
     if culprit is None:
         derive(root, "terminal", "completed")
         return

@@ -1,15 +1,14 @@
 """The passes over a task's steps, in their order. Each is linear in the number of steps."""
 
-from typing import cast
-
 from steptrace.event import Step
+from steptrace.event.facts import is_span
 from steptrace.hashing import args_hash
 from steptrace_collector.reconcile.notes import recording_notes
 from steptrace_collector.reconcile.repeats import count_once
 from steptrace_collector.reconcile.roots import close_traces
 from steptrace_collector.reconcile.tool_steps import complete_tools
 from steptrace_collector.reconcile.totals import settle_totals
-from steptrace_collector.reconcile.tree import Draft, Tree, derive, is_span
+from steptrace_collector.reconcile.tree import Tree, by_name, derive
 
 _INHERITED = ("agent_id", "version", "conversation_id", "user_id")
 
@@ -21,7 +20,7 @@ def reconcile(steps: list[Step]) -> tuple[list[Step], list[str]]:
     ``derived``, and a stated value that had to give way is in ``attributes`` as ``stated.<field>``.
     Reconciling only the records in a step's ``sources`` gives that step the same payloads.
     """
-    drafts: list[Draft] = list(map(dict, steps))
+    drafts = [step.copy() for step in steps]
     tree = Tree(drafts)
     _inherit_context(tree)
     settle_totals(tree)
@@ -35,7 +34,7 @@ def reconcile(steps: list[Step]) -> tuple[list[Step], list[str]]:
             _fill_decision(step)
         if "tool_args" in step and "tool_name" in step:
             _fill_hash(step)
-    return cast(list[Step], drafts), recording_notes(drafts)
+    return drafts, recording_notes(drafts)
 
 
 def _inherit_context(tree: Tree) -> None:
@@ -43,10 +42,10 @@ def _inherit_context(tree: Tree) -> None:
         if (parent := tree.parent(step)) is not None and is_span(step):
             for field in _INHERITED:
                 if field in parent and field not in step:
-                    step[field] = parent[field]
+                    by_name(step)[field] = parent.get(field)
 
 
-def _fill_decision(step: Draft) -> None:
+def _fill_decision(step: Step) -> None:
     """The call that a model makes is its choice, and what it says beside it is its reason."""
     if "model" not in step and "request_model" in step:
         derive(step, "model", step["request_model"])
@@ -64,6 +63,6 @@ def _fill_decision(step: Draft) -> None:
         derive(step, "reason_summary", reasons[0])
 
 
-def _fill_hash(step: Draft) -> None:
+def _fill_hash(step: Step) -> None:
     if "tool_args_hash" not in step and "tool_args" not in step.get("truncated", ()):
         step["tool_args_hash"] = args_hash(step["tool_args"])

@@ -1,32 +1,24 @@
 """Completes tool steps from the models' messages, and makes those that no span recorded."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
+from steptrace.event import Step
+from steptrace.event.facts import is_span, is_tool_call
+from steptrace.event.fields import in_group
 from steptrace.times import from_iso, to_iso
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_collector.conventions.failure import error_code_in
-from steptrace_collector.reconcile.repeats import is_tool_call
 from steptrace_collector.reconcile.requests import Request, pair_requests
-from steptrace_collector.reconcile.tree import Draft, add_sources, derive, is_span
+from steptrace_collector.reconcile.tree import add_sources, derive
 
-_INHERITED = (
-    "task_id",
-    "trace_id",
-    "parent_id",
-    "project",
-    "agent_id",
-    "version",
-    "user_id",
-    "conversation_id",
-    "origin",
-    "replay_of",
-)
+_INHERITED = ("task_id", "trace_id", "parent_id", *in_group("context"))
+_FROM_THE_CALL = {"tool_call_id": "id", "tool_args": "arguments", "tool_args_hash": "args_hash"}
 _TICK = timedelta(microseconds=1)
 _MAX_RIVALS = 64
 
 
-def complete_tools(steps: list[Draft]) -> list[Draft]:
+def complete_tools(steps: list[Step]) -> list[Step]:
     """Returns the new steps."""
     requests = pair_requests(steps)
     if not requests:
@@ -34,12 +26,12 @@ def complete_tools(steps: list[Draft]) -> list[Draft]:
     recorded = any(is_tool_call(step) for step in steps)
     handoffs = any(step["kind"] == "handoff" for step in steps)
     derived = []
-    rivals: dict[tuple[int, str], list[Draft]] = {}
+    rivals: dict[tuple[int, str], list[Step]] = {}
     for request in requests:
         if request.ran_in is not None:
             same_turn = rivals.setdefault((id(request.asked_in), request.call["name"]), [])
             _fill(request.ran_in, request, same_turn[-_MAX_RIVALS:])
-            same_turn.append({"sources": request.ran_in.get("sources", [])[:1]})
+            same_turn.append(request.ran_in)
         elif _ran(request, recorded) and not (handoffs and _is_handoff(request)):
             derived.append(_tool_step(request))
     return derived
@@ -71,7 +63,7 @@ def _is_handoff(request: Request) -> bool:
     )
 
 
-def _fill(step: Draft, request: Request, rivals: list[Draft]) -> None:
+def _fill(step: Step, request: Request, rivals: list[Step]) -> None:
     """``rivals`` took the turn's earlier calls of this tool, and so decided which one this got."""
     call = request.call
     by_position = "tool_call_id" not in step or "id" not in call
@@ -79,7 +71,7 @@ def _fill(step: Draft, request: Request, rivals: list[Draft]) -> None:
         derive(step, "tool_call_id", call["id"])
     if not is_span(step) or request.asked_in is None:
         return
-    used: list[Draft] = []
+    used: list[Step] = []
     unnamed = "tool_args_hash" not in step or "tool_args_hash" in step.get("derived", ())
     if "arguments" in call and not _has_named_arguments(step, call["arguments"]):
         unnamed = True
@@ -96,10 +88,11 @@ def _fill(step: Draft, request: Request, rivals: list[Draft]) -> None:
         _inherit_cut(step, request.answered_in)
         used = [request.asked_in, request.answered_in]
     if used:
-        add_sources(step, *used, *(rivals if by_position else ()))
+        add_sources(step, *used)
+        add_sources(step, *(rivals if by_position else ()), span_only=True)
 
 
-def _has_named_arguments(step: Draft, requested: Any) -> bool:
+def _has_named_arguments(step: Step, requested: Any) -> bool:
     if "tool_args" not in step:
         return False
     stated = step["tool_args"]
@@ -111,43 +104,38 @@ def _has_named_arguments(step: Draft, requested: Any) -> bool:
     )
 
 
-def _tool_step(request: Request) -> Draft:
+def _tool_step(request: Request) -> Step:
     call, result = request.call, request.result
     model = request.asked_in or request.answered_in
     assert model is not None
-    step = {field: model[field] for field in _INHERITED if field in model}
-    step.setdefault("parent_id", model["step_id"])
     label = "call" if request.asked_in else "result"
-    step |= {
-        "step_id": f"{model['step_id']}.{label}{request.number + 1:02}",
-        "name": call["name"],
-        "seq": request.number,
-    }
-    fields: Draft = {"kind": "tool", "tool_name": call["name"]}
+    step = cast(Step, {field: value for field, value in model.items() if field in _INHERITED})
+    step.setdefault("parent_id", model["step_id"])
+    step["step_id"] = f"{model['step_id']}.{label}{request.number + 1:02}"
+    step["name"], step["seq"] = call["name"], request.number
+    derive(step, "kind", "tool")
+    derive(step, "tool_name", call["name"])
     if "started_at" in model:
-        # A time listed in ``derived`` is one of receipt. This one is on the model call's clock.
-        timed = "started_at" not in model.get("derived", ())
-        (step if timed else fields)["started_at"] = _start(request, model)
-    if "id" in call:
-        fields["tool_call_id"] = call["id"]
-    if "arguments" in call:
-        fields["tool_args"] = call["arguments"]
-    if "args_hash" in call:
-        fields["tool_args_hash"] = call["args_hash"]
+        step["started_at"] = _start(request, model)
+        if "started_at" in model.get("derived", ()):  # The model call has only its time of receipt.
+            derive(step, "started_at", step["started_at"])
+    for field, key in _FROM_THE_CALL.items():
+        if key in call:
+            derive(step, field, call.get(key))
     if result and "content" in result:
-        fields["tool_result"] = parse_if_json(result["content"])
+        derive(step, "tool_result", parse_if_json(result["content"]))
     if result and result.get("is_error"):
-        fields["error_message"] = as_text(result.get("content") or "The tool reported an error.")
-        if code := error_code_in(fields["error_message"]):
-            fields["error_code"] = code
-    step |= fields | {"derived": list(fields)}
+        message = as_text(result.get("content") or "The tool reported an error.")
+        derive(step, "error_message", message)
+        if code := error_code_in(message):
+            derive(step, "error_code", code)
     add_sources(step, model, request.answered_in or model)
     if request.answered_in and "tool_result" in step:
         _inherit_cut(step, request.answered_in)
     return step
 
 
-def _start(request: Request, model: Draft) -> str:
+def _start(request: Request, model: Step) -> str:
     """Between the model call that asked and the one that was told, whatever their clocks say."""
     start = from_iso(model["started_at"])
     if request.asked_in is None:
@@ -158,7 +146,7 @@ def _start(request: Request, model: Draft) -> str:
     return to_iso(max(moment, start + _TICK))
 
 
-def _inherit_cut(step: Draft, model: Draft) -> None:
+def _inherit_cut(step: Step, model: Step) -> None:
     """A history that was cut may have been cut inside this result."""
     if size := model.get("truncated", {}).get("input"):
         step["truncated"] = {**step.get("truncated", {}), "tool_result": size}

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from steptrace.event import COUNTED_KINDS, Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_counted, model_name
 from steptrace_analysis.formats import duration, local_time, money, number, words
 from steptrace_analysis.jsondiff import diff_values
 from steptrace_analysis.jsontext import as_text
@@ -35,7 +36,7 @@ def step_detail(step: Step, seen: Sequence[Message], timezone: str) -> Node:
     if "tool_name" in step:
         # A call reads from effect to cause, so error, arguments and result share a screen.
         answers.reverse()
-    if step["kind"] in COUNTED_KINDS:
+    if is_counted(step):
         body: Child = [_section(title, rows) for title, rows in answers]
     else:
         body = el("dl", [rows for _, rows in answers])
@@ -56,8 +57,8 @@ def step_detail(step: Step, seen: Sequence[Message], timezone: str) -> Node:
 class _Fields:
     """A step's fields as labelled rows, marked when they were derived or cut."""
 
-    def __init__(self, step: Mapping[str, Any]) -> None:
-        self.step = step
+    def __init__(self, step: Step) -> None:
+        self.step: Any = step  # Its fields are reached by names that are not literals.
 
     def derived(self, name: str) -> Node | None:
         if name not in self.step.get("derived", ()):
@@ -98,7 +99,7 @@ def _facts(fields: _Fields, timezone: str) -> Node:
         f"{local_time(step['started_at'], timezone)} {timezone}" if timed else None,
         duration(step["latency_ms"]) if "latency_ms" in step else None,
         step.get("agent_id"),
-        step.get("model") or step.get("request_model"),
+        model_name(step),
         f"tokens: {tokens or 'unknown'}" if calls_model else None,
         [money(step["cost_usd"]), " at list price" if fields.derived("cost_usd") else None]
         if "cost_usd" in step

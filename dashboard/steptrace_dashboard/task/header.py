@@ -1,8 +1,8 @@
 """The top of the Task page: which task this is, and what happened to it."""
 
+from steptrace.event.facts import step_numbers
 from steptrace_analysis.formats import count, duration, local_time, money, number, words
 from steptrace_analysis.task import Finding, Task
-from steptrace_analysis.tree import step_numbers
 from steptrace_dashboard.links import Param, search_link, task_link
 from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice
 from steptrace_dashboard.task_table import cost_text, outcome_badges, task_tone

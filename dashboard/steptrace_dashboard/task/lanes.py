@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from steptrace.event import COUNTED_KINDS, has_failed
+from steptrace.event.facts import has_failed, is_counted
 from steptrace_analysis.formats import count
 from steptrace_analysis.labels import step_label
 from steptrace_analysis.task import Task
@@ -14,7 +14,7 @@ _MOST_MARKS = 200
 
 def lanes(task: Task, context: dict[str, Param]) -> Node | None:
     """``None`` for a task with one agent. In a long task a mark stands for several steps."""
-    steps = [step for step in task["steps"] if step["kind"] in COUNTED_KINDS]
+    steps = [step for step in task["steps"] if is_counted(step)]
     places: dict[str, list[int]] = {}
     for index, step in enumerate(steps):
         places.setdefault(step.get("agent_id", ""), []).append(index)

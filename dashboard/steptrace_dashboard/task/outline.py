@@ -1,17 +1,17 @@
 """The rows of the step tree, for ``assets/explorer.js``."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
-from steptrace.event import COUNTED_KINDS, Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import askers, has_failed, is_counted, step_numbers
 from steptrace.times import from_iso
 from steptrace_analysis.formats import duration, money, number, one_line, words
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.labels import gist, step_label
 from steptrace_analysis.messages import normalise_messages
 from steptrace_analysis.task import Task
-from steptrace_analysis.tree import is_plumbing, step_numbers, tree_order
+from steptrace_analysis.tree import is_plumbing, tree_order
 
 Row = dict[str, Any]
 
@@ -37,7 +37,9 @@ def outline(task: Task) -> dict[str, Any]:
             "plumbing": is_plumbing(step, above, index in passed_up) or None,
         }
         rows.append({key: value for key, value in row.items() if value is not None})
-    _link_model_calls(steps, rows)
+    position = {row["id"]: index for index, row in enumerate(rows)}
+    for step_id, call in askers(steps).items():
+        rows[position[step_id]]["model"] = position[call["step_id"]]
     first_counted = next(iter(numbers), None)
     return {
         "task": task["task_id"],
@@ -97,7 +99,7 @@ def _bars(task: Task) -> dict[str, tuple[float, float]]:
         length = step.get("latency_ms", 0.0)
         if task["timed"] and "started_at" not in step.get("derived", ()):
             spans[step["step_id"]] = from_iso(step["started_at"]).timestamp() * 1000, length
-        elif not task["timed"] and length and step["kind"] in COUNTED_KINDS:
+        elif not task["timed"] and length and is_counted(step):
             spans[step["step_id"]] = clock, length
             clock += length
     start = min((at for at, _ in spans.values()), default=0.0)
@@ -108,19 +110,3 @@ def _bars(task: Task) -> dict[str, tuple[float, float]]:
         step_id: (round((at - start) / whole * 100, 1), round(length / whole * 100, 1))
         for step_id, (at, length) in spans.items()
     }
-
-
-def _link_model_calls(steps: Sequence[Step], rows: list[Row]) -> None:
-    """Point each action at the model call that chose it: one inside it, or its agent's last."""
-    position = {row["id"]: index for index, row in enumerate(rows)}
-    inside = {s.get("parent_id"): s["step_id"] for s in steps if s["kind"] == "model"}
-    latest: dict[str | None, str] = {}
-    for step in steps:
-        step_id, agent = step["step_id"], step.get("agent_id")
-        if step["kind"] == "model":
-            latest[agent] = step_id
-        elif step["kind"] in ("decision", "tool", "handoff") and "model" not in step:
-            # A model call inside a tool is the tool's own work, such as a sub-agent's.
-            call = inside.get(step_id) if "selected" in step else None
-            if call := call or latest.get(agent):
-                rows[position[step_id]]["model"] = position[call]

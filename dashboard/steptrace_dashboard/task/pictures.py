@@ -7,7 +7,8 @@ from unicodedata import east_asian_width
 
 import streamlit as st
 
-from steptrace.event import COUNTED_KINDS, Step
+from steptrace.event import Step
+from steptrace.event.facts import is_counted
 from steptrace_analysis.formats import count, money, number, one_line
 from steptrace_analysis.graph import Graph, transition_graph
 from steptrace_analysis.labels import step_label
@@ -25,7 +26,7 @@ Numbered = list[tuple[int, Step]]
 
 
 def pictures(task: Task) -> None:
-    numbered = list(enumerate((s for s in task["steps"] if s["kind"] in COUNTED_KINDS), 1))
+    numbered = list(enumerate((s for s in task["steps"] if is_counted(s)), 1))
     known: list[Callable[[], None]] = []
     if task["input_tokens"] is not None or task["output_tokens"] is not None:
         known.append(partial(_tokens, task, numbered))

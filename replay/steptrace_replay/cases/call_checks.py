@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from steptrace.event import Step
+from steptrace.event.facts import is_tool_call
 from steptrace.yamlfile import Node
-from steptrace_analysis.calls import is_tool_call
 from steptrace_analysis.formats import count
 from steptrace_analysis.task import Task
 from steptrace_replay.cases.expectation import Expectation

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from steptrace import yamlfile
-from steptrace.targets import Hook
+from steptrace.event.step import Hook
 from steptrace.yamlfile import FileError, Node
 from steptrace_replay.cases import call_checks, own_checks, result_checks
 from steptrace_replay.cases.expectation import Expectation

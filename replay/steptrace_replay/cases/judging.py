@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from itertools import groupby
 
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed
 from steptrace_analysis.errors import BadInputError
 from steptrace_analysis.labels import error_text
 from steptrace_analysis.task import Task
@@ -87,9 +88,12 @@ def not_run(error: str, printed: str, seconds: float) -> Trial:
 
 def unknown_tools(case: Case, runs: Sequence[Run]) -> list[str]:
     """Warnings of limits that nothing could break. No failure: a fix may have removed the tool."""
-    if not any(run.ended for run in runs):
+    if not any(run.ending for run in runs):
         return []
-    known = {*case.mock_tools, *(name for run in runs for name in run.tools)}
+    known = {
+        *case.mock_tools,
+        *(name for run in runs if run.ending for name in run.ending["tools"]),
+    }
     for event in (event for run in runs for event in run.events):
         known.update(map(str, [event.get("tool_name", ""), *event.get("candidates", ())]))
     warnings = []

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
 from steptrace import notes
-from steptrace.event import TOKEN_FIELDS, Step
-from steptrace.targets import Hook
+from steptrace.event import Step
+from steptrace.event.fields import TOKEN_FIELDS
+from steptrace.event.step import Hook
 from steptrace.yamlfile import Node, suggest
 from steptrace_analysis.errors import BadInputError
 from steptrace_replay.answers import answer_step

@@ -1,16 +1,22 @@
 """Expectations for a recorded task: a sound run is pinned, and a faulty one must not recur."""
 
 import math
+import re
 from typing import Any
 
 from steptrace import notes
-from steptrace.event import Step, has_failed
-from steptrace.policy.history import idempotency_names
+from steptrace.event import Step
+from steptrace.event.facts import (
+    approval_of,
+    by_decorator,
+    has_failed,
+    idempotency_names,
+    note,
+)
 from steptrace.redaction.markers import MARKER
-from steptrace_analysis.findings.run import is_approved
 from steptrace_analysis.task import Task
 from steptrace_replay.cases.transcribing import has_whole_arguments, tool_calls
-from steptrace_replay.steps import note, own_steps
+from steptrace_replay.steps import own_steps
 
 _REPEATS = ("retry_storm", "duplicate_side_effect", "loop")
 _BAD_OUTCOMES = ("failed", "budget_exhausted")
@@ -77,9 +83,8 @@ def _rejected(steps: list[Step]) -> list[Step]:
             same = proposal is not None and proposal["tool_name"] == tool
             if not same or "tool_args" in step:
                 proposal = step | {"tool_name": tool}
-        answer = step.get("approval_result", "").lower()
-        refused = answer.startswith(("reject", "den", "refus", "declin", "拒绝", "驳回"))
-        if refused and not is_approved(step) and proposal:
+        undecided = re.search("pend|wait|待", step.get("approval_result", "pending"), re.IGNORECASE)
+        if approval_of(step) is False and not undecided and proposal:
             rejected.append(proposal)
     return rejected
 
@@ -118,7 +123,7 @@ def _pinned(task: Task, calls: list[Step]) -> dict[str, Any]:
     sequence = [_pattern(c) if c.get("side_effect") else c["tool_name"] for c in calls]
     if task["outcome"] in ("running", "abandoned", "unreported"):
         return ({"must_call": sequence} if sequence else {}) | {"no_findings": True}
-    parallel = any(note(call, notes.PARALLEL) or "hook" not in call for call in calls)
+    parallel = any(note(call, notes.PARALLEL) or not by_decorator(call) for call in calls)
     expected: dict[str, Any] = {"call_sequence": {"any_order" if parallel else "exact": sequence}}
     if not task["outcome_inferred"]:  # An agent that never says how it ended won't in a case.
         expected["final_state"] = task["outcome"]

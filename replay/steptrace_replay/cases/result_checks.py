@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import get_args
 
 from steptrace.event import Step
+from steptrace.event.facts import is_counted
 from steptrace.policy.history import costs_money
 from steptrace.yamlfile import Node
-from steptrace_analysis.calls import is_counted, known_cost
+from steptrace_analysis.calls import known_cost
 from steptrace_analysis.findings.thresholds import FindingType
 from steptrace_analysis.formats import count, money
 from steptrace_analysis.labels import state_text

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Self
 
 from steptrace import notes
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_model_call
 from steptrace.policy.rules import load_policy
 from steptrace_analysis.build import build_task
-from steptrace_analysis.calls import is_model_call
 from steptrace_analysis.evals import ORIGIN
 from steptrace_analysis.pricing import list_cost
 from steptrace_analysis.settings import Settings

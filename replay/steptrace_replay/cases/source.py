@@ -4,6 +4,7 @@ import copy
 from collections import deque
 
 from steptrace.event import Step
+from steptrace.event.facts import note
 from steptrace_analysis.formats import count
 from steptrace_analysis.jsontext import as_text
 from steptrace_replay.answers import AS_TEXT, Ask, Miss
@@ -11,7 +12,6 @@ from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.mocks import REPLY
 from steptrace_replay.cases.patterns import value_text
 from steptrace_replay.plan import Job, is_live
-from steptrace_replay.steps import note
 
 FACTORY = f"{__name__}:CaseSource"
 MAX_CALLS = 500

@@ -4,9 +4,16 @@ from collections.abc import Container, Sequence
 from typing import Any
 
 from steptrace import notes
-from steptrace.event import TOKEN_FIELDS, Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import (
+    by_decorator,
+    has_failed,
+    hook_of,
+    idempotency_names,
+    note,
+)
+from steptrace.event.fields import TOKEN_FIELDS
 from steptrace.hashing import canonical_json
-from steptrace.policy.history import idempotency_names
 from steptrace.redaction.markers import holds_marker
 from steptrace.usage import read_usage
 from steptrace_analysis.jsontext import as_text, parse_if_json
@@ -14,7 +21,7 @@ from steptrace_analysis.messages import normalise_messages
 from steptrace_replay.cases.mocks import is_special
 from steptrace_replay.endpoint.failures import failure_of, why_incomplete
 from steptrace_replay.endpoint.turn import turn_of
-from steptrace_replay.steps import hook_of, note, result_of
+from steptrace_replay.steps import result_of
 
 _USUAL_ENDINGS = ("stop", "end_turn", "completed", "tool_use", "tool_call", "tool_calls")
 
@@ -22,8 +29,8 @@ _USUAL_ENDINGS = ("stop", "end_turn", "completed", "tool_use", "tool_call", "too
 def tool_calls(steps: Sequence[Step]) -> list[Step]:
     """Once each, though a call may be recorded by its decorator and by the host's span."""
     calls = [step for step in steps if hook_of(step) == "tool"]
-    hooked = {call["tool_name"] for call in calls if "hook" in call}
-    return [call for call in calls if "hook" in call or call["tool_name"] not in hooked]
+    hooked = {call["tool_name"] for call in calls if by_decorator(call)}
+    return [call for call in calls if by_decorator(call) or call["tool_name"] not in hooked]
 
 
 def has_whole_arguments(call: Step) -> bool:
@@ -71,12 +78,12 @@ def _in_turn(answers: list[Any]) -> Any:
 
 
 def answer_of(step: Step) -> Any:
-    if step.get("kind") == "model" and "hook" not in step and has_failed(step):
+    if step.get("kind") == "model" and not by_decorator(step) and has_failed(step):
         return _failed_turn(step)
     if "error_type" in step or step.keys().isdisjoint({"tool_result", "output"}):
         return _raised(step)
     value = result_of(step)
-    if step.get("kind") == "model" and "hook" not in step:
+    if step.get("kind") == "model" and not by_decorator(step):
         return {"$reply": _reply(step), **_usage(step, ())}
     options: dict[str, Any] = {"types": note(step, notes.RESULT_TYPES)}
     options["shape"] = note(step, notes.SHAPE) if note(step, notes.SHAPE) != "awaitable" else None

@@ -8,6 +8,7 @@ import yaml
 
 from steptrace import notes
 from steptrace.event import Step
+from steptrace.event.facts import by_decorator, hook_of, note, was_held
 from steptrace.redaction.markers import holds_marker
 from steptrace.yamlfile import FileError, scalar
 from steptrace_analysis.errors import BadInputError
@@ -17,7 +18,7 @@ from steptrace_replay.cases.files import FORMAT, parse_cases
 from steptrace_replay.cases.proposing import propose
 from steptrace_replay.cases.transcribing import answer_of, mock_of, tool_calls
 from steptrace_replay.conversation import Conversation
-from steptrace_replay.steps import entries, hook_of, note, own_steps, was_gated, why_unanswerable
+from steptrace_replay.steps import entries, own_steps, why_unanswerable
 
 _NAME_CHARS = 60
 
@@ -75,11 +76,11 @@ def _mocks(calls: list[Step], gaps: list[str]) -> dict[str, Any]:
             by_name.setdefault(name, []).append(call)
         elif (gap := f"A call of {name} has no mock of its own: {reason}.") not in gaps:
             gaps.append(gap)
-    if any(map(was_gated, calls)):
+    if any(map(was_held, calls)):
         gaps.append("The gate held a call. Unless the agent enforces it, add policy: FILE.")
     # The gate answers before a mock is asked, so a denial would go to a call that it lets by.
     return {
-        name: mock_of([call for call in own if not was_gated(call)] or own)
+        name: mock_of([call for call in own if not was_held(call)] or own)
         for name, own in by_name.items()
     }
 
@@ -87,7 +88,7 @@ def _mocks(calls: list[Step], gaps: list[str]) -> dict[str, Any]:
 def _turns(steps: list[Step], gaps: list[str]) -> list[Any]:
     models = [step for step in steps if hook_of(step) == "model"]
     turns: list[Any] = []
-    for step in [step for step in models if "hook" in step] or models:
+    for step in [step for step in models if by_decorator(step)] or models:
         if reason := why_unanswerable(step):
             gaps.append(f"Model turn {len(turns) + 1} and later ones are left out: {reason}.")
             break

@@ -11,8 +11,10 @@ from urllib.request import Request, urlopen
 
 from steptrace import notes
 from steptrace.calls import Call
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed
 from steptrace.hashing import args_hash
+from steptrace.notes import SIDE_CALL
 from steptrace.scope import Scope
 from steptrace.usage import read_usage
 from steptrace_analysis.formats import one_line
@@ -31,7 +33,6 @@ from steptrace_replay.guard import lifted
 from steptrace_replay.plan import is_live
 from steptrace_replay.prompts import describe_tools
 from steptrace_replay.session import Session
-from steptrace_replay.steps import SIDE_CALL
 
 _PROTOCOLS = {"chat": chat, "responses": responses, "messages": messages}
 _NAME = "the model"
@@ -88,7 +89,7 @@ class Exchanges:
         if step is not None:
             scope.record(**{name: step.get(name) for name in ("error_type", "response_id")})
             for doubt in doubts(step, route.kind, request):
-                session.report("doubt", doubt)
+                session.report(doubt=doubt)
             reply = _recorded(route, step, request)
         elif not self._live:
             session.miss(_NAME, Miss("no_answer", "but there is no recorded answer"), scope)
@@ -147,7 +148,7 @@ class Exchanges:
             scope.record(**read_usage(answer) if self._live and kind == "embeddings" else {})
             scope.record(replayed=kind != "embeddings" or not self._live or None)
             if step is not None and scope.identity:
-                session.report("pair", [scope.identity["step_id"], step["step_id"]])
+                session.report(pairs={scope.identity["step_id"]: step["step_id"]})
             _send(scope, reply)
         return reply
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from steptrace.event import Step
+from steptrace.event.facts import note
 from steptrace_analysis.jsontext import parse_if_json
 from steptrace_replay.prompts import value_in
-from steptrace_replay.steps import note
 
 HTTP_ERROR = "steptrace.http_error"
 """On a replay's own step: the fields of its ``Failure``, the status as ``status_code``."""

@@ -32,7 +32,7 @@ class _Handler(BaseHTTPRequestHandler):
             reply = self._reply(body)
         except Exception as error:  # As an HTTP error, it would pass for the agent's own failure.
             traceback.print_exc()
-            self._exchanges.session.report("error", f"The model endpoint failed: {error!r}.")
+            self._exchanges.session.report(error=f"The model endpoint failed: {error!r}.")
             reply = Reply(500, b"{}")
         self.send_response(reply.status)
         self.send_header("content-type", reply.content_type)

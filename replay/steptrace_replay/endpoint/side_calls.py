@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from itertools import count, takewhile
 from typing import Any
 
-from steptrace.event import Step, has_failed
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, note, side_call_of
 from steptrace.redaction.markers import stands_for
 from steptrace_analysis.jsontext import parse_if_json
-from steptrace_replay.steps import note, own_steps, side_call_of
+from steptrace_replay.steps import own_steps
 
 NAMES = {
     "embeddings": "an embedding",

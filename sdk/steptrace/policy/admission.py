@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from steptrace.event import Step
+from steptrace.notes import SHADOW
 from steptrace.policy import approval, gate, ledger
 from steptrace.policy.approval import Approval, ApprovalRequest
 from steptrace.policy.errors import ApprovalRequired, PolicyDenied
 from steptrace.policy.evaluator import Objection, evaluate
-from steptrace.policy.notes import SHADOW
 
 if TYPE_CHECKING:
     from steptrace.calls import Call
@@ -41,7 +41,7 @@ def _check(call: "Call") -> "_Check | None":
     if (active := gate.active) is None:
         return None
     if call.identity:
-        gate.observe(call, cast("Step", call.pending | call.identity))
+        gate.observe(call.root, cast("Step", call.pending | call.identity))
     if call.target.hook != "tool":
         return None
     check = _Check(active, call)
@@ -75,7 +75,8 @@ class _Check:
         step = Step(task_id="", step_id=call.identity.get("step_id", ""), tool_name=call.name)
         if call.args_hash:
             step["tool_args"], step["tool_args_hash"] = call.arguments, call.args_hash
-        account = self._account = self.gate.ledger.account(call) if call.identity else None
+        task_id = call.identity.get("task_id")
+        account = self._account = self.gate.ledger.account(call.root, task_id) if task_id else None
         # Judged and counted at once, so that of two calls side by side only one gets a last turn.
         with ledger.lock:
             objections = evaluate(policy, account, step)

@@ -5,8 +5,9 @@ from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from steptrace.event import Step
+from steptrace.event.facts import idempotency_names, intent, is_key
 from steptrace.policy.conditions import Condition, UndecidedError
-from steptrace.policy.history import History, idempotency_names, intent, is_key
+from steptrace.policy.history import History
 from steptrace.policy.rules import Policy, ToolRules
 
 Result = Literal["deny", "unjudged", "ask_human"]

@@ -3,17 +3,13 @@
 import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from steptrace.event import Step
 from steptrace.guard import warn_once
 from steptrace.policy.approval import Approver
 from steptrace.policy.ledger import Ledger, Price
-from steptrace.policy.prices import list_price
 from steptrace.policy.rules import Policy, load_policy
-
-if TYPE_CHECKING:
-    from steptrace.scope import Scope
+from steptrace.prices import list_price
 
 POLICY = "STEPTRACE_POLICY"
 """The path of a policy to enforce. It replaces the one that the code names."""
@@ -74,10 +70,10 @@ class _Restoring(AbstractContextManager[None]):
         active = self._previous
 
 
-def observe(scope: "Scope", event: Step) -> None:
-    """Told of every step when it opens, and of every event."""
+def observe(block: object, event: Step) -> None:
+    """Told of every step when it opens, and of every event, with its ``task`` block."""
     if (gate := active) is not None and isinstance(gate.policy, Policy):
-        gate.ledger.take(scope, event, gate.policy, gate.price)
+        gate.ledger.take(block, event, gate.policy, gate.price)
 
 
 def _shadow_by_environment() -> bool:

@@ -7,43 +7,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from steptrace.event import Step, has_failed
-from steptrace.hashing import args_hash
-from steptrace.redaction.markers import holds_marker
+from steptrace.event import Step
+from steptrace.event.facts import (
+    has_answer,
+    has_failed,
+    has_usage,
+    intent,
+)
+from steptrace.event.fields import ERROR_FIELDS
 from steptrace.returned import failure_in
-
-_IDEMPOTENCY = re.compile(r"idempoten|dedup|^client_?(request_?)?token$", re.IGNORECASE)
-_ERROR_FIELDS = ("error_code", "error_type", "error_message")
-
-
-def idempotency_names(call: Step) -> list[str]:
-    """The arguments by which the receiver can tell a repeated write from a new one."""
-    arguments = call.get("tool_args")
-    if not isinstance(arguments, dict):
-        return []
-    named = (name for name in arguments if _IDEMPOTENCY.search(name))
-    return [name for name in named if is_key(arguments[name])]
-
-
-def is_key(value: object) -> bool:
-    """A switch such as ``deduplicate=True``, or a blank, tells no two calls apart."""
-    return bool(value.strip() if isinstance(value, str) else value) and value is not True
-
-
-def intent(call: Step) -> str | None:
-    """Equal for a call and its retry, even under a fresh key. ``None`` without arguments."""
-    if names := idempotency_names(call):
-        keyless = call["tool_args"] | dict.fromkeys(names, True)
-        if not holds_marker(keyless):  # Different secrets look alike once they are redacted.
-            return args_hash(keyless)
-    if "tool_args_hash" in call:
-        return str(call["tool_args_hash"])  # Late, if the call began before the gate did.
-    return args_hash(call["tool_args"]) if "tool_args" in call else None
 
 
 def costs_money(step: Step) -> bool:
     """A model call that failed without usage, or that a mock answered, is taken to be free."""
-    if step.get("cost_usd") or "input_tokens" in step or "output_tokens" in step:
+    if step.get("cost_usd") or has_usage(step):
         return True
     return step["kind"] == "model" and not has_failed(step) and not step.get("replayed")
 
@@ -88,8 +65,8 @@ def _ending(call: Step, non_retryable: Sequence[str]) -> tuple[bool | None, str 
     """Whether the call failed, if that is known, and with which of the codes."""
     # What a server's own settings made of a result, the gate cannot know.
     left_out = call.get("derived", ()) if "tool_result" in call else ()
-    said = [str(call.get(name)) for name in _ERROR_FIELDS if name in call and name not in left_out]
-    if not said and "tool_result" not in call and "tool_receipt" not in call:
+    said = [str(call.get(name)) for name in ERROR_FIELDS if name in call and name not in left_out]
+    if not said and not has_answer(call):
         return None, None
     result = _parsed(call.get("tool_result"))
     if failure := failure_in(result):

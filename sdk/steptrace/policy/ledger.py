@@ -5,15 +5,12 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from steptrace.event import COUNTED_KINDS, Step
+from steptrace.event import Step
+from steptrace.event.facts import is_counted
 from steptrace.policy.history import History, costs_money
 from steptrace.policy.rules import Policy
-
-if TYPE_CHECKING:
-    from steptrace.scope import Scope
 
 Price = Callable[[Step], float | None]
 
@@ -36,25 +33,24 @@ class Account(History):
 class Ledger:
     def __init__(self) -> None:
         self._by_id: WeakValueDictionary[str, Account] = WeakValueDictionary()
-        self._open: WeakKeyDictionary[Scope, Account] = WeakKeyDictionary()
+        self._open: WeakKeyDictionary[object, Account] = WeakKeyDictionary()
         self._recent: OrderedDict[str, Account] = OrderedDict()
 
-    def account(self, scope: "Scope") -> Account:
-        """That of an opened scope's task. It is never forgotten while the task's block lives."""
+    def account(self, block: object, task_id: str) -> Account:
+        """It is never forgotten while the task's block lives."""
         with lock:
-            if (account := self._open.get(scope.root)) is None:
-                task_id = scope.identity["task_id"]
-                account = self._open[scope.root] = self._by_id.setdefault(task_id, Account())
+            if (account := self._open.get(block)) is None:
+                account = self._open[block] = self._by_id.setdefault(task_id, Account())
                 self._recent[task_id] = account
                 self._recent.move_to_end(task_id)
                 if len(self._recent) > REMEMBERED_TASKS:
                     self._recent.popitem(last=False)
             return account
 
-    def take(self, scope: "Scope", event: Step, policy: Policy, price: Price) -> None:
+    def take(self, block: object, event: Step, policy: Policy, price: Price) -> None:
         """Take in an event, or the fields that a step has so far. Repeating one does no harm."""
-        account = self.account(scope)
-        if event["kind"] not in COUNTED_KINDS:
+        account = self.account(block, event["task_id"])
+        if not is_counted(event):
             return
         step_id = event["step_id"]
         try:

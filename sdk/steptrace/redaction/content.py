@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable
 from typing import Any
 
 from steptrace import notes
+from steptrace.event.fields import FIELDS, with_privacy
 from steptrace.hashing import args_hash
 from steptrace.redaction.embedded import parse_embedded, write_like
 from steptrace.redaction.markers import ARGUMENTS, MARKER, OPENING, is_withheld, marker
@@ -13,14 +13,8 @@ from steptrace.returned import failure_in
 
 Fields = dict[str, Any]
 
-TEXTS = (
-    *("input", "output", "state_before", "state_after", "tool_receipt"),
-    *("reason_summary", "policy_reason", "error_message"),
-)
-LABELS = ("goal", "selected", "candidates", "terminal_reason", "error_code", "budget")
-"""Figures are grouped by these, so they stay when they are names and not sentences."""
-
 _LABEL = re.compile(r"[\w.:/-]{1,64}", re.ASCII)
+_MAY_HOLD_CALLS = with_privacy("label", "content")
 _KEPT_NOTES = (notes.ARGS_HASH, notes.SHAPE)
 _ARGUMENT_KEY = re.compile(r"(?:\A|[._])(?:arguments(?:_json)?|tool_args|partial_json)\Z")
 _CALL_NAMES = ("name", "toolName", "tool_name")
@@ -101,23 +95,18 @@ def numbers_only(attributes: Fields) -> Fields:
 
 def hash_only(step: Fields) -> Fields:
     kept = _with_hash(step)
-    for name in (*TEXTS, *LABELS, "tool_result", "attributes"):
-        if name in kept:
-            kept[name] = without_arguments(kept[name])
-    return kept
+    return kept | {name: without_arguments(kept[name]) for name in kept.keys() & _MAY_HOLD_CALLS}
 
 
 def no_content(step: Fields) -> Fields:
+    """Only what the table of fields allows is kept, so a new field cannot leak by default."""
     kept = _with_hash(step)
-    changes: dict[str, Callable[[Any], Any]] = {
-        **dict.fromkeys(TEXTS, withheld),
-        **dict.fromkeys(LABELS, label),
-        "tool_result": withheld_result,
-    }
-    kept |= {name: changes[name](kept[name]) for name in changes.keys() & kept.keys()}
-    if attributes := numbers_only(kept.pop("attributes", {})):
-        kept["attributes"] = attributes
-    return kept
+    kept["attributes"] = numbers_only(kept.get("attributes", {}))
+    for name in kept.keys() - {"attributes", *with_privacy("fixed", "id", "personal", "name")}:
+        is_label = name in FIELDS and FIELDS[name].privacy == "label"
+        hide = withheld_result if name == "tool_result" else label if is_label else withheld
+        kept[name] = hide(kept[name])
+    return {name: value for name, value in kept.items() if name != "attributes" or value}
 
 
 def _with_hash(step: Fields) -> Fields:

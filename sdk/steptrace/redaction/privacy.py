@@ -6,21 +6,17 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, cast, get_args
 
 from steptrace.event import Step
+from steptrace.event.fields import with_privacy
 from steptrace.hashing import args_hash
 from steptrace.redaction import content as modes
 from steptrace.redaction.markers import HASH_KEYS, MARKER, OPENING
-from steptrace.redaction.redactor import Redactor
+from steptrace.redaction.redactor import DIGEST, Redactor
 
 Content = Literal["full", "hash_only", "none"]
 
-PERSON_FIELDS = ("user_id", "conversation_id", "approved_by")
-# Steps are found and joined by these, or the collector would refuse a marker in them.
-_UNTOUCHED = frozenset(
-    {"task_id", "step_id", "parent_id", "trace_id", "replay_of", "tool_call_id", "response_id"}
-    | {"tool_args_hash", "started_at", "kind", "hook", "origin", "terminal", "policy_result"}
-    | {"derived", "truncated", "sources", "redacted"}
-)
-_FREE_VALUES = frozenset(name for name, kind in Step.__annotations__.items() if kind is Any)
+PERSON_FIELDS = with_privacy("personal")
+_PSEUDONYMOUS = frozenset(with_privacy("id", "personal"))
+_UNTOUCHED = frozenset(with_privacy("fixed"))
 _KEYED = "hmac-sha256:"
 _UNKEYED = re.compile(
     r"(\[REDACTED:arguments\]\\*+\": ?\\*+\")(sha256:[0-9a-f]{64})"
@@ -71,9 +67,9 @@ class Privacy:
     def redacted(self, fields: modes.Fields) -> modes.Fields:
         kept = dict(fields)
         for name, value in fields.items():
-            if name in PERSON_FIELDS and isinstance(value, str):
-                kept[name] = self.person(value)
-            elif name not in _UNTOUCHED and (name in _FREE_VALUES or type(value) is not int):
+            if name in _PSEUDONYMOUS and isinstance(value, str):
+                kept[name] = value if DIGEST.fullmatch(value) else self.person(value)
+            elif name not in _UNTOUCHED:
                 kept[name] = self.redactor.value(value)
         changed = kept.get("tool_args") is not fields.get("tool_args")
         if changed and "tool_args" not in fields.get("truncated", ()):

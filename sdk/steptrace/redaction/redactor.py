@@ -20,7 +20,7 @@ OnChange = Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]]
 # JSON may write any character as an escape, and so hide it from the hints.
 _ESCAPED = Rule(lambda _: iter(()), (Hint(b"\\u", b"(?:00[2-7]|5bc6|79d8|4ee4)"), Hint(b"\\/")))
 _VALUE_KEYS = frozenset({"value", "stringValue", "old", "new", "current", "plaintext"})
-_DIGEST = re.compile(r"(?:sha256|hmac-sha256:[0-9a-f]{8}):[0-9a-f]{64}")
+DIGEST = re.compile(r"(?:sha256|hmac-sha256:[0-9a-f]{8}):[0-9a-f]{64}")
 _MAX_ROUNDS = 5
 _MAX_DEPTH = 200
 
@@ -94,7 +94,7 @@ class Redactor:
             outer = (secret_name(label) if isinstance(label, str) else None) or outer
         copy, renamed, changed = {}, {}, False
         for key, item in members.items():
-            if key.endswith(HASH_KEYS) and isinstance(item, str) and _DIGEST.fullmatch(item):
+            if key.endswith(HASH_KEYS) and isinstance(item, str) and DIGEST.fullmatch(item):
                 copy[key] = item
                 continue
             if (new_key := self._key(key) if len(key) < 200 else self._plain(key)) != key:

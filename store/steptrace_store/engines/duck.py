@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,10 +16,35 @@ from duckdb.sqltypes import TIMESTAMP
 from steptrace.times import to_iso
 from steptrace_analysis.errors import BadInputError, LockedError, UnavailableError
 from steptrace_analysis.operations import ServerSettings
-from steptrace_store.engine import Append, Change, Create, Drop, Put, Remove
+from steptrace_store.engine import (
+    Append,
+    Batch,
+    Change,
+    Create,
+    Drop,
+    Finish,
+    Put,
+    Removal,
+    Remove,
+    Replace,
+    Settle,
+    WriteCopy,
+)
 from steptrace_store.engines.duck_sql import create_table, to_sql
 from steptrace_store.engines.duck_upkeep import Upkeep, has_payloads
-from steptrace_store.tables import DERIVED_TABLES, SOURCE_TABLES
+from steptrace_store.functions import one_of, total
+from steptrace_store.lookup import tasks_named
+from steptrace_store.repeats import Cutter
+from steptrace_store.sources import pending_again
+from steptrace_store.tables import (
+    DERIVED_TABLES,
+    PER_TASK_TABLES,
+    SOURCE_TABLES,
+    arrivals,
+    pending,
+    problems,
+    tasks,
+)
 
 log = logging.getLogger("steptrace.store")
 
@@ -51,7 +77,7 @@ class _Reader(threading.local):
 
 
 class DuckDB:
-    is_shared = False
+    deletes_at_once = 500  # Ingest waits meanwhile.
 
     def __init__(self, path: Path, limits: ServerSettings, *, read_only: bool = False) -> None:
         self.name = str(path)
@@ -100,6 +126,7 @@ class DuckDB:
                 cursor.rollback()
 
     def write(self, changes: Sequence[Change]) -> None:
+        changes = [plain for change in changes for plain in self._as_plain(change)]
         self._mend()
         # Closing the cursor rolls back whatever was not committed.
         with self._write_lock, self._failures("write"), closing(self._root.cursor()) as writer:
@@ -116,6 +143,21 @@ class DuckDB:
             if _size(self._log) < log_bytes or rewrites:
                 self._tidy(writer)
 
+    def _as_plain(self, change: Change) -> Iterator[Change]:
+        match change:
+            case Finish(batches):
+                yield Remove(pending, one_of(pending.c.batch, [batch.batch for batch in batches]))
+            case Replace(ids, _, rows):
+                statement = sa.select(tasks.c.task_id, tasks.c.revision).where(tasks_named(ids))
+                old = self.query(statement, patient=True)
+                yield Remove(problems, one_of(problems.c.stream, ids))
+                for table in PER_TASK_TABLES if old else ():
+                    keys = (one_of(table.c[n], {row[n] for row in old}) for n in old[0])
+                    yield Remove(table, sa.and_(*keys))
+                yield from (Append(table, new) for table, new in rows.items())
+            case _:
+                yield change
+
     def _tidy(self, writer: duckdb.DuckDBPyConnection) -> None:
         try:
             with self._failures("tidy"):
@@ -125,6 +167,35 @@ class DuckDB:
 
     def next_turn(self) -> int:
         return 0
+
+    def has_peers(self) -> bool:
+        return False
+
+    def pending(self) -> list[Batch]:
+        rows = self.query(sa.select(pending).order_by(pending.c.batch), patient=True)
+        return [Batch(**row) for row in rows]
+
+    def batches_below(self, below: int, records: int) -> list[int]:
+        batch, count = arrivals.c.batch, total(arrivals.c.records).label("records")
+        statement = sa.select(batch, count).where(batch < below).group_by(batch)
+        rows = self.query(statement.order_by(batch.desc()).limit(records), patient=True)
+        before = accumulate((row["records"] for row in rows), initial=0)
+        return [row["batch"] for row, held in zip(rows, before, strict=False) if held < records]
+
+    def new_encoder(self) -> Cutter:
+        return Cutter()
+
+    def remove(self, removal: Removal, settle: Settle) -> None:
+        self.rewrite(set(), removal, self.write, settle)
+
+    def rewrite(self, ids: set[str], old: Removal, write: WriteCopy, settle: Settle) -> None:
+        write([*old.of_sources, Replace(old.ids, 0, {}), pending_again(old.affected)])
+
+    def claim(self, job: str, occasion: str) -> bool:
+        return True
+
+    def check_layout_may_change(self) -> None:
+        pass
 
     def backup(self, path: Path) -> None:
         """A part at a time: ``COPY FROM DATABASE`` runs out of memory on large payloads."""

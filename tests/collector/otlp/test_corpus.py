@@ -5,7 +5,8 @@ import random
 
 import pytest
 
-from steptrace.event import TOKEN_FIELDS, has_failed
+from steptrace.event.facts import has_failed
+from steptrace.event.fields import TOKEN_FIELDS
 from steptrace.hashing import args_hash
 from steptrace_analysis.jsontext import as_text, dumps
 from steptrace_analysis.messages import normalise_messages

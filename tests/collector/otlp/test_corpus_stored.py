@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from steptrace.event import TOKEN_FIELDS
+from steptrace.event.fields import TOKEN_FIELDS
 from steptrace_analysis.errors import NotFoundError
 from steptrace_analysis.settings import Settings
 from steptrace_app.service.local import LocalService

@@ -5,7 +5,6 @@ from steptrace_analysis.records import Record
 from steptrace_analysis.service import Selection
 from steptrace_analysis.settings import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_store import sources
 from steptrace_store.opening import open_engine
 
 CALL = {"task_id": "t", "model": "ours", "input_tokens": 10**6, "ts": "2026-11-05T09:00:00Z"}
@@ -19,7 +18,7 @@ def test_what_was_pending_at_a_stop_is_assembled_after_it(tmp_path):
     with opened(tmp_path) as service:
         service.add_steps([CALL])
     with closing(open_engine(str(tmp_path / "a.duckdb"))) as engine:
-        assert len(sources.pending_batches(engine)) == 1
+        assert len(engine.pending()) == 1
     with opened(tmp_path) as service:
         assert service.get_outline("t")["model_calls"] == 1
 

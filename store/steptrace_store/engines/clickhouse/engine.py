@@ -12,22 +12,37 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.jsontext import dumps
 from steptrace_analysis.operations import ServerSettings
-from steptrace_store import marks, tables
+from steptrace_store import meta, sources, tables
 from steptrace_store.arrow import from_arrow
-from steptrace_store.engine import Append, Change, Create, Drop, Erase, Put, Remove, Replace
+from steptrace_store.engine import (
+    Append,
+    Batch,
+    Change,
+    Create,
+    Drop,
+    Finish,
+    Put,
+    Removal,
+    Remove,
+    Replace,
+    Settle,
+    WriteCopy,
+)
 from steptrace_store.engines.clickhouse.connections import Connections
 from steptrace_store.engines.clickhouse.layout import Layout
 from steptrace_store.engines.clickhouse.packing import packed, unpacked
 from steptrace_store.engines.clickhouse.sql import condition_sql, literal, to_sql
 from steptrace_store.locations import Embedded, Server
+from steptrace_store.marks import marks
 
 GIVEN_UP_AFTER_S = 120
 """Records whose writer has not marked them by then are assembled all the same."""
 
 
 class ClickHouse:
-    is_shared = True
+    deletes_at_once = 10_000  # Nothing waits meanwhile, and each deletion is a mutation.
 
     def __init__(self, location: Server | Embedded, limits: ServerSettings) -> None:
         self.name = str(location)
@@ -71,6 +86,53 @@ class ClickHouse:
         self._insert("turns", pa.table({"turn": [turn]}))
         return turn
 
+    def has_peers(self) -> bool:
+        return True
+
+    def pending(self) -> list[Batch]:
+        """Every read begins here, so it must not wait for ever on a server that is silent."""
+        return [Batch(**row) for row in self.query(sa.select(marks).order_by(marks.c.batch))]
+
+    def batches_below(self, below: int, records: int) -> list[int]:
+        batch = tables.records.c.batch  # Arrivals are a view here, and records lie in this order.
+        statement = sa.select(batch).where(batch < below).order_by(batch.desc()).limit(records)
+        return list(dict.fromkeys(row["batch"] for row in self.query(statement, patient=True)))
+
+    def new_encoder(self) -> None:
+        """Another process could delete the record that a delta refers to."""
+
+    def remove(self, removal: Removal, settle: Settle) -> None:
+        """The derived rows go last, under a token above that of any assembly that read the records.
+
+        What has arrived for these ids meanwhile is assembled under a later token.
+        """
+        self.write(removal.of_sources)
+        turn = self.next_turn()
+        left = sources.related_arrivals(self, removal.ids | {a.stream for a in removal.affected})
+        empty = removal.ids - {arrival.stream for arrival in left}
+        self.write([sources.pending_again(left), Replace(empty, turn, {})])
+        settle()
+        if removal.ids:
+            self._delete("assembled", f"task_id IN {literal(list(removal.ids))} AND turn < {turn}")
+
+    def rewrite(self, ids: set[str], old: Removal, write: WriteCopy, settle: Settle) -> None:
+        """Once the copy is stored the tasks look rewritten, so a note has to outlive a crash."""
+        self.write(meta.put(meta.EXPIRING, dumps(sorted(ids)).decode()))
+        write([])
+        self.remove(old, settle)
+        self.write(meta.put(meta.EXPIRING, None))
+
+    def claim(self, job: str, occasion: str) -> bool:
+        me = secrets.token_hex(16)
+        self.write(meta.put(job, me, once=f"{job} {occasion}"))
+        return meta.get(self, job) == me
+
+    def check_layout_may_change(self) -> None:
+        raise BadInputError(
+            f"{self.name} is in use by another version of steptrace, whose tables differ; use "
+            "that version, or follow Upgrading in docs/clickhouse.md. It was not changed"
+        )
+
     def backup(self, path: Path) -> None:
         raise BadInputError(
             f"{self.name} is not a file; use ClickHouse's BACKUP DATABASE, or `steptrace export`"
@@ -83,6 +145,8 @@ class ClickHouse:
 
     def table_names(self) -> set[str]:
         names = {name.removesuffix("_local") for name in self._system("name", "tables", "database")}
+        if "migrations" in names and names <= {table.name for table in tables.SOURCE_TABLES}:
+            names.add("arrivals")  # The first migration is under way elsewhere, or was cut short.
         views = {"records": "arrivals", "turns": "pending", "assembled": "tasks"}
         return names - {"turns", "assembled"} | {views[name] for name in names & views.keys()}
 
@@ -107,16 +171,14 @@ class ClickHouse:
         match change:
             case Append(tables.arrivals) | Remove(tables.arrivals):
                 pass  # They follow from the records.
-            case Append(marks.finished, rows):
-                self._insert_marks([mark | {"done": 1} for mark in rows.to_pylist()])
+            case Finish(batches):
+                self._insert_marks([{"batch": b.batch, "mark": b.mark, "done": 1} for b in batches])
             case Append(table, rows):
                 self._insert(table.name, rows)
             case Put(table, rows, once):
                 self._insert(table.name, rows, once)
             case Replace(ids) if ids:
                 self._insert("assembled", packed(change))
-            case Erase(ids, turn) if ids:
-                self._delete("assembled", f"task_id IN {literal(list(ids))} AND turn < {turn}")
             case Remove(table, where):
                 self._delete(table.name, condition_sql(where))
             case Create(table):

@@ -1,40 +1,11 @@
-"""Which step the running code is in, also on threads, which inherit no context variables."""
+"""Keeps the current step when work moves to another thread."""
 
 import functools
 import os
-import sys
 import threading
-from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from steptrace.scope import Scope
-
-variable: ContextVar["Scope | None"] = ContextVar("steptrace.scope")
-_STARTED_IN = "_steptrace_scope"
-
-
-def current() -> "Scope | None":
-    try:
-        scope = variable.get()
-    except LookupError:
-        scope = getattr(threading.current_thread(), _STARTED_IN, None)
-        # A thread that outlives the task that started it may well be serving other tasks.
-        if scope is not None and scope.root.closed:
-            return None
-    while scope is not None and scope.closed and scope.parent and not scope.inside_call:
-        scope = scope.parent
-    return scope
-
-
-def lane() -> tuple[int, int]:
-    """Equal for two pieces of code only if they cannot run side by side."""
-    asyncio = sys.modules.get("asyncio")
-    try:
-        running = asyncio.current_task() if asyncio else None
-    except (RuntimeError, AttributeError):
-        running = None
-    return threading.get_ident(), id(running)
+from steptrace.scope import STARTED_IN, Scope, current, variable
 
 
 @functools.cache
@@ -47,7 +18,7 @@ def follow_threads() -> None:
     @functools.wraps(start)
     def start_in_scope(thread: threading.Thread) -> None:
         if (scope := current()) is not None:
-            setattr(thread, _STARTED_IN, scope)
+            setattr(thread, STARTED_IN, scope)
         start(thread)
 
     threading.Thread.start = start_in_scope  # type: ignore[method-assign,assignment]
@@ -66,7 +37,7 @@ def follow_threads() -> None:
     ThreadPoolExecutor.submit = submit_in_scope  # type: ignore[method-assign,assignment]
 
 
-def _run_in(scope: "Scope | None", job: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _run_in(scope: Scope | None, job: Any, /, *args: Any, **kwargs: Any) -> Any:
     token = variable.set(scope)
     try:
         return job(*args, **kwargs)
