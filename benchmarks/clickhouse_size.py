@@ -7,11 +7,11 @@ from itertools import islice
 import chdb
 
 from benchmarks.harness import wire, workloads
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
 from steptrace_collector.otlp.decode import decode_protobuf
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
 
 WORKLOADS = {"plain": workloads.plain(20_000), "chat": workloads.chat(10_000)}
 SPANS_PER_REQUEST = 500

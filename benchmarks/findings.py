@@ -12,13 +12,13 @@ from collections import defaultdict
 from pathlib import Path
 from typing import get_args
 
-from steptrace_analysis.build import build_task
+from steptrace_analysis.contract.task import Task
 from steptrace_analysis.findings.detect import find_all
 from steptrace_analysis.findings.thresholds import FindingType, Thresholds
-from steptrace_analysis.settings import Settings, ToolSettings
-from steptrace_analysis.task import Task
-from steptrace_collector.files.reader import read_source
-from steptrace_collector.files.sources import find_sources
+from steptrace_analysis.settings.schema import Settings, ToolSettings
+from steptrace_analysis.tasks.build import build_task
+from steptrace_collector.importers.reader import read_source
+from steptrace_collector.importers.sources import find_sources
 
 # The files don't say which tools change the airline's or the carrier's database.
 WRITES = (

@@ -13,11 +13,11 @@ from collections import Counter
 from pathlib import Path
 
 from steptrace.redaction.redactor import KINDS, Redactor
+from steptrace_analysis.contract.records import Decoded
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.records import Decoded
-from steptrace_analysis.settings import Settings
-from steptrace_collector.files.reader import read_source
-from steptrace_collector.files.sources import find_sources
+from steptrace_analysis.settings.schema import Settings
+from steptrace_collector.importers.reader import read_source
+from steptrace_collector.importers.sources import find_sources
 from steptrace_collector.privacy.records import Protection
 
 FIXTURES = Path(__file__).parent.parent / "tests/fixtures/otlp"

@@ -20,7 +20,7 @@ from benchmarks.harness.load import Request, Totals
 from benchmarks.harness.prose import Prose
 from benchmarks.systems.base import expect
 from benchmarks.systems.ours import OnDuckDB
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
 
 _KEPT_S, _RETENTION_EVERY_S, _SAMPLE_EVERY_S = 60, 5, 2
 _TICK_S, _EVENTS_PER_TASK = 0.5, 12

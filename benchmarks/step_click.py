@@ -14,7 +14,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from steptrace_app.demo.traffic import generate
-from steptrace_dashboard.links import task_link
+from steptrace_dashboard.shell.links import task_link
 from tests.dashboard.browsing import CHROMIUM_FLAGS
 from tests.servers import serving
 

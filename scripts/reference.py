@@ -19,12 +19,12 @@ from pydantic.fields import FieldInfo
 from starlette.testclient import TestClient
 
 from scripts.surface import choices_in, surface
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.access.guard import scope_needed
 from steptrace_app.api.app import create_api
 from steptrace_app.cli.main import app
 from steptrace_app.service.local import LocalService
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
 
 ROOT = Path(__file__).parent.parent
 NOTICE = "<!-- Made by `make reference`. Edit the code, not this page. -->"

@@ -17,14 +17,14 @@ from typing_extensions import is_typeddict
 from steptrace import options
 from steptrace.event import Step
 from steptrace.policy import rules
-from steptrace.runtime import IN_REPLAY
-from steptrace_analysis import search
-from steptrace_analysis.settings import Settings
+from steptrace.recording.runtime import IN_REPLAY
+from steptrace_analysis.contract import search
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.cli.main import app
-from steptrace_collector.files import archive
-from steptrace_replay import portable
+from steptrace_collector.exporting import archive
 from steptrace_replay.cases import files, mocks, report
-from steptrace_store.migrations import MIGRATIONS
+from steptrace_replay.host import portable
+from steptrace_store.schema.migrations import MIGRATIONS
 
 ROOT = Path(__file__).parent.parent
 MODULES = ("steptrace", "steptrace.policy", "steptrace_replay")

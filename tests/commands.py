@@ -19,7 +19,7 @@ COMMAND = [sys.executable, "-m", "steptrace_app"]
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
-        *("pytest", "streamlit", "pandas", "genai_prices.data", "steptrace_dashboard.app"),
+        *("pytest", "streamlit", "pandas", "genai_prices.data", "steptrace_dashboard.shell.app"),
         *(
             module.name
             for module in pkgutil.walk_packages(steptrace_app.__path__, "steptrace_app.")

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import Phase, settings
 from hypothesis.internal.conjecture import providers
 
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_replay import bubblewrap
-from steptrace_store.opening import open_engine
+from steptrace_replay.host import bubblewrap
+from steptrace_store.engines.opening import open_engine
 from tests.ledger import keeping_a_ledger
 from tests.servers import serving
 from tests.support import ROOT

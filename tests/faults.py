@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import httpx2
 import msgspec
 
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
 
 EVENTS_PER_REQUEST = 20
 _MOST_REQUESTS = 2000

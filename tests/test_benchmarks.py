@@ -3,7 +3,7 @@
 from benchmarks.harness.growing import add_copies
 from benchmarks.harness.load import Load, Totals
 from benchmarks.harness.workloads import NEEDLE, chat
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.service.connect import connect
 from steptrace_collector.otlp.decode import decode_protobuf
 

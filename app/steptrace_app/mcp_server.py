@@ -11,13 +11,13 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 from rich.text import Text
 
-from steptrace_analysis.compare import compare_tasks
-from steptrace_analysis.errors import SteptraceError
-from steptrace_analysis.formats import count, money, one_line
+from steptrace_analysis.comparing.compare import compare_tasks
+from steptrace_analysis.contract.errors import SteptraceError
+from steptrace_analysis.contract.periods import Period
+from steptrace_analysis.contract.service import GroupBy, Selection, Service, Sort, Stats
+from steptrace_analysis.contract.task import TaskSummary
 from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.periods import Period
-from steptrace_analysis.service import GroupBy, Selection, Service, Sort, Stats
-from steptrace_analysis.task import TaskSummary
+from steptrace_analysis.wording.formats import count, money, one_line
 from steptrace_app.terminal.diff_view import diff_view
 from steptrace_app.terminal.task_view import one_step_view, task_view
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from steptrace_analysis.errors import SteptraceError
+from steptrace_analysis.contract.errors import SteptraceError
 
 log = logging.getLogger("steptrace.server")
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 import uvicorn
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.access.guard import Guard
 from steptrace_app.access.hosts import HostPolicy
 from steptrace_app.access.keyring import Keyring
@@ -25,8 +25,8 @@ from steptrace_app.service.connect import server_of
 from steptrace_app.service.local import LocalService
 from steptrace_app.site import create_site
 from steptrace_app.startup import keep_pandas_out
-from steptrace_dashboard.host import Host
-from steptrace_store.opening import open_engine
+from steptrace_dashboard.shell.host import Host
+from steptrace_store.engines.opening import open_engine
 
 log = logging.getLogger("steptrace.server")
 

@@ -14,9 +14,9 @@ from urllib.parse import quote
 
 from rich.progress import Progress
 
-from steptrace_analysis.errors import SteptraceError
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.errors import SteptraceError
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app import server
 from steptrace_app.access.keyring import SCOPES
 from steptrace_app.demo.traffic import BROKEN_TASK_ID

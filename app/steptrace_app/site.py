@@ -10,7 +10,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from steptrace_app.startup import loading
-from steptrace_dashboard.host import Host
+from steptrace_dashboard.shell.host import Host
 
 if TYPE_CHECKING:
     import streamlit as st
@@ -59,6 +59,6 @@ class _Dashboard:
 
     def _load(self) -> "st.App":
         with loading():
-            from steptrace_dashboard.app import create_app
+            from steptrace_dashboard.shell.app import create_app
 
             return create_app(self._host)

@@ -4,8 +4,8 @@ import duckdb
 import pyarrow as pa
 import sqlalchemy as sa
 
-from steptrace_store import tables
-from steptrace_store.lookup import id_key
+from steptrace_store.schema import tables
+from steptrace_store.schema.lookup import id_key
 
 _IDS = ("task_id", "trace_id", "stream", "link")
 _KEYS = {"id_key": "task_id", "stream_key": "stream", "link_key": "link"}

@@ -11,10 +11,10 @@ from benchmarks.harness.processes import environment
 from benchmarks.harness.timing import Figures, median_ms, timed
 from benchmarks.systems.base import System, expect
 from benchmarks.systems.ours import COMMAND, OnDuckDB
-from steptrace_analysis.service import Selection
-from steptrace_analysis.task import Task
-from steptrace_replay.api import Replayer
-from steptrace_replay.process import Workers
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.contract.task import Task
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer
 
 _ROOT = Path(__file__).parents[2]
 _AGENT = "benchmarks.harness.agent"

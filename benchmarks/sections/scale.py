@@ -16,8 +16,8 @@ from benchmarks.harness.timing import Figures, median_ms, timed
 from benchmarks.harness.workloads import plain
 from benchmarks.systems.base import System, expect
 from benchmarks.systems.ours import OnClickHouse, OnDuckDB
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.review.shapes import Contrast
-from steptrace_analysis.service import Selection
 
 STEADY_SPANS_PER_S = 2000
 _MILLION_STEPS = 1_111_120

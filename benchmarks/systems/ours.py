@@ -10,7 +10,7 @@ from benchmarks.harness.load import Request, Totals
 from benchmarks.harness.processes import free_port
 from benchmarks.harness.prose import Prose
 from benchmarks.systems.base import Server, expect
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.service.remote import RemoteService
 
 COMMAND = Path(sys.executable).with_name("steptrace")

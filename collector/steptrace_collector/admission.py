@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from steptrace_analysis.errors import UnavailableError
+from steptrace_analysis.contract.errors import UnavailableError
 from steptrace_collector.limits import MAX_BYTES_IN_FLIGHT
 
 Claim = Callable[[int], None]

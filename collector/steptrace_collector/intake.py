@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Sequence
 
 from steptrace.times import now_iso
-from steptrace_analysis.formats import one_line
-from steptrace_analysis.service import Intake, Problem
+from steptrace_analysis.contract.service import Intake, Problem
+from steptrace_analysis.wording.formats import one_line
 
 _REASONS_KEPT = 50
 

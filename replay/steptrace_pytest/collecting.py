@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from steptrace.yamlfile import FileError
-from steptrace_app.config import load_settings
+from steptrace_analysis.settings.loading import load_settings
 from steptrace_replay.cases.files import Case, is_case_file, load_suite
 from steptrace_replay.cases.report import explain
 from steptrace_replay.cases.runner import Options, Runner

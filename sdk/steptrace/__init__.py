@@ -11,10 +11,10 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from steptrace import policy
-    from steptrace.decorators import model, observe, tool
     from steptrace.options import configure
-    from steptrace.runtime import flush, lost
-    from steptrace.tasks import StepScope, TaskScope, headers, record, step, task
+    from steptrace.recording.decorators import model, observe, tool
+    from steptrace.recording.runtime import flush, lost
+    from steptrace.recording.tasks import StepScope, TaskScope, headers, record, step, task
 
 __all__ = [
     "StepScope",
@@ -38,7 +38,7 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module 'steptrace' has no attribute {name!r}")
         # All at once, so that a program which has set itself up imports nothing in a task.
-        for part in ("decorators", "options", "runtime", "tasks"):
+        for part in ("options", "recording.decorators", "recording.runtime", "recording.tasks"):
             names = vars(importlib.import_module(f"steptrace.{part}"))
             globals().update({public: names[public] for public in __all__ if public in names})
         return globals()[name]
@@ -49,5 +49,5 @@ if not TYPE_CHECKING:
 
 @atexit.register  # Now, so that it runs after the exit handlers that the agent goes on to register.
 def _close() -> None:
-    if runtime := sys.modules.get("steptrace.runtime"):
+    if runtime := sys.modules.get("steptrace.recording.runtime"):
         runtime.close_at_exit()

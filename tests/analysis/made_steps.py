@@ -1,9 +1,9 @@
 """Short ways to write the steps of a task."""
 
 from steptrace.hashing import args_hash
-from steptrace_analysis.build import build_task
 from steptrace_analysis.findings.detect import find_all
 from steptrace_analysis.findings.thresholds import Thresholds
+from steptrace_analysis.tasks.build import build_task
 
 
 def call(name, args=None, result="ok", **fields):

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import steptrace
 from steptrace.policy import PolicyDenied, enforce
 from steptrace.policy.rules import load_policy, parse_policy
-from steptrace_analysis.backtest import backtest
-from steptrace_analysis.build import build_task
-from steptrace_analysis.verdicts import verdicts
+from steptrace_analysis.backtest.objections import verdicts
+from steptrace_analysis.backtest.report import backtest
+from steptrace_analysis.tasks.build import build_task
 from tests.sdk.recorder import recording
 from tests.support import FIXTURES
 

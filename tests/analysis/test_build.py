@@ -1,8 +1,8 @@
 import pytest
 
-from steptrace_analysis.build import build_task, fall_silent
-from steptrace_analysis.outcomes import nearest_outcome
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.tasks.build import build_task, fall_silent
+from steptrace_analysis.tasks.outcomes import nearest_outcome
 
 
 def at(second):

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steptrace_analysis.compare import compare_tasks
+from steptrace_analysis.comparing.compare import compare_tasks
 from tests.analysis.made_steps import call, model, task
 
 REFUSED = call("pay", error_code="KEY_REQUIRED")

@@ -1,7 +1,7 @@
 import pytest
 
-from steptrace_analysis.build import fall_silent
-from steptrace_analysis.diagnosis import diagnose
+from steptrace_analysis.tasks.build import fall_silent
+from steptrace_analysis.tasks.diagnosis import diagnose
 from tests.analysis.made_steps import call, decision, model, task, write
 
 REFUSED = call("pay", error_code="KEY_REQUIRED")

@@ -1,7 +1,7 @@
 import yaml
 from markdown_it import MarkdownIt
 
-from steptrace_analysis.evidence import evidence_card, evidence_markdown, evidence_yaml
+from steptrace_analysis.wording.evidence import evidence_card, evidence_markdown, evidence_yaml
 from tests.analysis.made_steps import call, decision, model, task, write
 
 STEPS = [

@@ -1,7 +1,7 @@
 import pytest
 
-from steptrace_analysis import formats
-from steptrace_analysis.labels import gist
+from steptrace_analysis.wording import formats
+from steptrace_analysis.wording.labels import gist
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from steptrace_analysis.graph import transition_graph
+from steptrace_analysis.tasks.graph import transition_graph
 from tests.analysis.made_steps import call, decision, model, numbered
 
 

@@ -1,4 +1,4 @@
-from steptrace_analysis.jsondiff import diff_values
+from steptrace_analysis.comparing.jsondiff import diff_values
 
 
 def test_each_differing_leaf_is_named_by_its_path():

@@ -1,6 +1,6 @@
 import pytest
 
-from steptrace_analysis.outcomes import nearest_outcome
+from steptrace_analysis.tasks.outcomes import nearest_outcome
 
 WORDS = {
     "failed": "无法完成 不成功 没有完成 未能解决 unable_to_complete cannot_complete didn't_finish"

@@ -6,8 +6,8 @@ from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
 from steptrace.times import to_iso
-from steptrace_analysis.build import build_task
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.tasks.build import build_task
 
 WHEN = "2026-11-05T09:00:00.000000Z"
 

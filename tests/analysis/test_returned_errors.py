@@ -1,7 +1,7 @@
 import pytest
 
-from steptrace_analysis.returned_errors import returned_error
-from steptrace_analysis.settings import ToolSettings
+from steptrace_analysis.settings.schema import ToolSettings
+from steptrace_analysis.tasks.returned_errors import returned_error
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 from steptrace.event.facts import step_numbers
-from steptrace_analysis.tree import tree_order
+from steptrace_analysis.tasks.tree import tree_order
 from tests.analysis.made_steps import call, numbered, user
 
 

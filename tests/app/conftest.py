@@ -2,9 +2,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
 
 
 @pytest.fixture

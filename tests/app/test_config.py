@@ -1,7 +1,7 @@
 import pytest
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_app.config import read_settings
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.settings.loading import read_settings
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from steptrace_analysis.errors import UnavailableError
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import UnavailableError
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.service.connect import connect
-from steptrace_store import migrations
+from steptrace_store.schema import migrations
 from tests.faults import Load, kill_at_random, kill_in_checkpoint
 from tests.servers import serving
 

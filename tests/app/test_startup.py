@@ -4,7 +4,7 @@ import sys
 CODE = """
 import sys
 import steptrace_app.cli.main
-assert not {"steptrace.runtime", "pydantic", "rich"} & set(sys.modules)
+assert not {"steptrace.recording.runtime", "pydantic", "rich"} & set(sys.modules)
 import pyarrow, steptrace_app.server, steptrace_app.startup
 steptrace_app.startup.keep_pandas_out()
 column = pyarrow.array([1])

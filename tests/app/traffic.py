@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
 
 _numbers = count()
 

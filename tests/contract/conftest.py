@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
 from steptrace_store.engines.clickhouse.connections import Connections
-from steptrace_store.locations import parse_location
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.locations import parse_location
+from steptrace_store.engines.opening import open_engine
 
 SERVER = os.environ.get("STEPTRACE_TEST_CLICKHOUSE_URL")
 SHARED = ["chdb", *["server"] * bool(SERVER)]

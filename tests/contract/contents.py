@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from steptrace_store.engines.clickhouse.connections import Connections
-from steptrace_store.locations import parse_location
+from steptrace_store.engines.locations import parse_location
 
 
 def all_text(service, db):

@@ -4,14 +4,14 @@ from contextlib import closing
 
 import pytest
 
-from steptrace_analysis.errors import BadInputError, UnavailableError
-from steptrace_analysis.service import Deletion, Selection
-from steptrace_store import migrations
+from steptrace_analysis.contract.errors import BadInputError, UnavailableError
+from steptrace_analysis.contract.service import Deletion, Selection
 from steptrace_store.engines.clickhouse import connections
 from steptrace_store.engines.clickhouse.layout import STORED, Layout
 from steptrace_store.engines.clickhouse.sql import literal
-from steptrace_store.locations import parse_location
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.locations import parse_location
+from steptrace_store.engines.opening import open_engine
+from steptrace_store.schema import migrations
 from tests.commands import run
 
 

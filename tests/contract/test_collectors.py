@@ -7,13 +7,13 @@ from itertools import count
 
 import pytest
 
-from steptrace_analysis.errors import UnavailableError
-from steptrace_analysis.service import Deletion, Selection
+from steptrace_analysis.contract.errors import UnavailableError
+from steptrace_analysis.contract.service import Deletion, Selection
 from steptrace_app.alerts.webhook import Webhook
 from steptrace_collector.pipeline import appender, shared
-from steptrace_store.engine import Put, Remove, Replace
 from steptrace_store.engines.clickhouse import engine as clickhouse
-from steptrace_store.locations import parse_location
+from steptrace_store.engines.locations import parse_location
+from steptrace_store.engines.protocol import Put, Remove, Replace
 from tests.app.traffic import add, tasks
 from tests.contract.conftest import SHARED, opened
 from tests.contract.contents import all_text

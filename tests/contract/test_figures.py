@@ -1,5 +1,5 @@
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.cost.sheets import headlines
-from steptrace_analysis.service import Selection
 from tests.app.traffic import add, tasks
 
 LONG_AGO = "2026-01-05T09:00:00Z"

@@ -7,7 +7,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from steptrace_app.api.app import create_api
-from tests.collector.files.reading import read_clean
+from tests.collector.importers.reading import read_clean
 from tests.collector.otlp import corpus
 from tests.contract.conftest import SHARED, opened
 from tests.support import shared

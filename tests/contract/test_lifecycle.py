@@ -3,9 +3,9 @@ import json
 import pytest
 
 from steptrace.times import now_iso
-from steptrace_analysis.errors import BadInputError, NotFoundError
-from steptrace_analysis.service import Deletion, Selection
-from steptrace_replay.readiness import check_replayable
+from steptrace_analysis.contract.errors import BadInputError, NotFoundError
+from steptrace_analysis.contract.service import Deletion, Selection
+from steptrace_replay.host.readiness import check_replayable
 from tests.collector.otlp import corpus
 from tests.contract.contents import all_text
 from tests.spans import AGENT, CHAT, records, span, span_id, trace_id

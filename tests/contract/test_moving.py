@@ -5,11 +5,11 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from steptrace_analysis.errors import UnavailableError
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import UnavailableError
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.cli.main import app
 from steptrace_app.service.local import LocalService
-from steptrace_collector.files import reader
+from steptrace_collector.importers import reader
 from tests.contract.conftest import opened
 from tests.spans import CHAT, records, span
 

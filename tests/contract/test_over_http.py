@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_store.opening import open_engine
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_store.engines.opening import open_engine
 from tests.commands import Command, run
 from tests.contract.front import fronting
 from tests.servers import free_port

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from steptrace.hashing import args_hash
 from steptrace.times import now_iso
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.search import FIELDS, quote
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.search import FIELDS, quote
+from steptrace_analysis.contract.service import Selection
 from tests.contract.conftest import opened
 from tests.spans import CHAT, records, span, trace_id
 
@@ -152,7 +152,7 @@ def test_pages_add_up_to_the_whole_list(store, sort):
 
 
 def test_a_text_search_that_starts_with_the_newest_tasks_misses_none(service, monkeypatch):
-    monkeypatch.setattr("steptrace_store.listing._NEWEST", 2)
+    monkeypatch.setattr("steptrace_store.queries.listing._NEWEST", 2)
     for n in (3, 7, 1, 5, 2, 6, 4):  # They arrive in another order than they started.
         event = {"task_id": f"t{n}", "seq": 1, "ts": f"2026-10-0{min(n, 5)}T00:00:00Z"}
         service.add_steps([event | {"tool_result": "退款" if n != 4 else "ok"}])

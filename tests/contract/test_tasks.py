@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
-from steptrace_analysis.records import Record
-from steptrace_analysis.service import Selection
-from steptrace_analysis.task import TaskSummary
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.contract.task import TaskSummary
 from steptrace_app.demo import agent as demo
-from steptrace_replay.api import replay_stored
+from steptrace_replay.host.replayer import replay_stored
 from tests.app.traffic import add, tasks
 from tests.sdk.recorder import recording
 from tests.spans import CHAT, records, span, span_id, trace_id

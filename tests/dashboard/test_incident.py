@@ -4,7 +4,7 @@ import yaml
 from playwright.sync_api import expect
 
 from steptrace.event.facts import has_failed
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
 from tests.dashboard.browsing import (
     address,
     detail,

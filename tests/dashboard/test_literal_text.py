@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from steptrace_dashboard.links import compare_link, task_link, term
+from steptrace_dashboard.shell.links import compare_link, task_link, term
 from tests.dashboard.browsing import detail, listed, settle, visit
 
 LABEL = '$5 $9 <b>x</b> **y** &lt; "\\N'

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from steptrace_dashboard.links import task_link
+from steptrace_dashboard.shell.links import task_link
 from tests.dashboard.agent import hello
 from tests.dashboard.browsing import card, expect_step, expect_task, figure, search, visit
 from tests.sdk.recorder import recording

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from steptrace_analysis.service import Selection
-from steptrace_app.config import read_settings
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.settings.loading import read_settings
 from steptrace_app.demo import traffic
-from steptrace_collector.files.archive import record_from_json
+from steptrace_collector.exporting.archive import record_from_json
 from tests.commands import environment, run
 from tests.docs.manual import PAGES, blocks, pages_with
 from tests.servers import serving

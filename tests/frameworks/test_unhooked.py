@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from steptrace_replay.api import Replayer
 from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.runner import Options, Runner
-from steptrace_replay.checking import check_with_agent
-from steptrace_replay.process import Workers
+from steptrace_replay.host.checking import check_with_agent
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer
 from tests.replay.provider import provider
 from tests.support import ROOT
 

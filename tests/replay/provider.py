@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from steptrace_analysis.messages import normalise_messages
-from steptrace_replay.endpoint import chat, messages, responses
-from steptrace_replay.endpoint.turn import turn_of
-from steptrace_replay.prompts import describe_tools
+from steptrace_replay.recorded.prompts import describe_tools
+from steptrace_replay.wire import chat, messages, responses
+from steptrace_replay.wire.turn import turn_of
 
 ANSWER = "已补偿 25.5 元。"
 PAYOUT = {"order_id": "A-1001", "amount": 25.5}

@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from steptrace import runtime
-from steptrace_analysis.build import build_task
-from steptrace_replay.api import events_to_store
-from steptrace_replay.plan import new_job
-from steptrace_replay.run import Run
-from steptrace_replay.session import Session, finish
-from steptrace_replay.verdict import judge
+from steptrace.recording import runtime
+from steptrace_analysis.tasks.build import build_task
+from steptrace_replay.contract.plan import new_job
+from steptrace_replay.contract.run import Run
+from steptrace_replay.host.replayer import events_to_store
+from steptrace_replay.host.verdict import judge
+from steptrace_replay.worker.session import Session, finish
 from tests.sdk.recorder import recording
 
 

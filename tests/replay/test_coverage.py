@@ -8,15 +8,15 @@ from textwrap import dedent, indent
 
 import pytest
 
-from steptrace_analysis.build import build_task
 from steptrace_analysis.jsontext import loads
-from steptrace_replay.api import Replayer, replay_task
+from steptrace_analysis.tasks.build import build_task
 from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.runner import Options, Runner
 from steptrace_replay.cases.writing import write_case
-from steptrace_replay.checking import check_with_agent
-from steptrace_replay.process import Workers
-from steptrace_replay.readiness import check_replayable
+from steptrace_replay.host.checking import check_with_agent
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.readiness import check_replayable
+from steptrace_replay.host.replayer import Replayer, replay_task
 
 LOOP = """
 import functools, json, logging, steptrace, world

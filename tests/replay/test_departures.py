@@ -1,7 +1,7 @@
-from steptrace import notes
-from steptrace_analysis.service import Selection
+from steptrace.event import notes
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.terminal.task_view import task_view
-from steptrace_replay.departures import departures
+from steptrace_replay.host.departures import departures
 
 STEPS = [{"step_id": "t", "kind": "task"}, {"step_id": "p", "kind": "tool", "tool_name": "pay"}]
 

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from steptrace_analysis.build import build_task
-from steptrace_replay.api import Replayer
-from steptrace_replay.batch import replay_all
-from steptrace_replay.process import Workers
-from steptrace_replay.trials import summarise_trials
+from steptrace_analysis.tasks.build import build_task
+from steptrace_replay.experiments.batch import replay_all
+from steptrace_replay.experiments.trials import summarise_trials
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer
 from tests.replay.provider import ANSWER, provider, refund_agent
 
 LIVE = {"model": "live", "stubs": {"use": {"ok": True}}}

@@ -9,17 +9,17 @@ from contextlib import contextmanager
 
 import pytest
 
-from steptrace_analysis.build import build_task
-from steptrace_analysis.records import Decoded, Record
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.records import Decoded, Record
+from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.tasks.build import build_task
 from steptrace_collector.privacy.records import Protection
-from steptrace_replay.api import Replayer
 from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.writing import write_case
-from steptrace_replay.endpoint import messages
-from steptrace_replay.endpoint.turn import turn_of
-from steptrace_replay.process import Workers
-from steptrace_replay.readiness import check_replayable
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.readiness import check_replayable
+from steptrace_replay.host.replayer import Replayer
+from steptrace_replay.wire import messages
+from steptrace_replay.wire.turn import turn_of
 from tests.replay.wire_provider import wire_provider
 from tests.support import ROOT
 

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from steptrace_analysis.service import Selection
-from steptrace_replay.api import Replayer
-from steptrace_replay.process import Workers
+from steptrace_analysis.contract.service import Selection
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer
 from tests.replay.provider import provider
 from tests.support import ROOT
 

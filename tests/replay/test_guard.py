@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import steptrace
-from steptrace_replay.api import Replayer
-from steptrace_replay.process import Workers
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer
 from tests.replay import guarded_agent
 from tests.replay.support import record
 

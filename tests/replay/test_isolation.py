@@ -8,10 +8,10 @@ from contextlib import closing
 import pytest
 
 import steptrace
-from steptrace_analysis.settings import Settings
-from steptrace_replay.api import Replayer, replay_task
-from steptrace_replay.checking import check_with_agent
-from steptrace_replay.process import Workers
+from steptrace_analysis.settings.schema import Settings
+from steptrace_replay.host.checking import check_with_agent
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer, replay_task
 from tests.replay.support import record
 
 AGENT = """

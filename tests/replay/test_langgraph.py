@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from steptrace_analysis.compare import compare_tasks
-from steptrace_replay.api import Replayer
-from steptrace_replay.process import Workers
+from steptrace_analysis.comparing.compare import compare_tasks
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer
 from tests.ledger import keeping_a_ledger
 from tests.replay.provider import provider
 from tests.support import ROOT

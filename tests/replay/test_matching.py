@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import steptrace
-from steptrace_replay.readiness import check_replayable
+from steptrace_replay.host.readiness import check_replayable
 from tests.replay.support import record, replay_here
 
 ran = []

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import steptrace
-from steptrace.route import Route
+from steptrace.delivery.route import Route
 from steptrace_replay import SteptraceError, replay_file
-from steptrace_replay.api import Replayer, replay_task
-from steptrace_replay.process import Workers
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer, replay_task
 from tests.replay.support import record
 from tests.servers import free_port
 from tests.support import FIXTURES

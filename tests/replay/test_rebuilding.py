@@ -15,7 +15,7 @@ import pytest
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 import steptrace
-from steptrace_replay.raising import rebuild_error
+from steptrace_replay.worker.raising import rebuild_error
 from tests.replay.support import record, replay_here
 
 

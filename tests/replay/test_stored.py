@@ -6,7 +6,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import steptrace
-from steptrace_analysis.errors import NotFoundError
+from steptrace_analysis.contract.errors import NotFoundError
 from steptrace_replay import replay
 from tests.replay import stored_agent
 from tests.replay.support import replay_here

@@ -2,10 +2,10 @@ import sys
 
 import pytest
 
-from steptrace_replay.api import Replayer
-from steptrace_replay.batch import replay_all
-from steptrace_replay.process import Workers
-from steptrace_replay.sweep import summarise_sweep, sweep_plans
+from steptrace_replay.experiments.batch import replay_all
+from steptrace_replay.experiments.sweep import summarise_sweep, sweep_plans
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer
 from tests.replay import payout_agent
 from tests.replay.support import record
 

@@ -6,13 +6,13 @@ from collections import Counter
 
 import pytest
 
-from steptrace_analysis.service import Selection
-from steptrace_collector.files.reader import read_source
-from steptrace_collector.files.sources import find_sources
-from steptrace_replay.api import Replayer
-from steptrace_replay.batch import replay_all
-from steptrace_replay.cohort import summarise_cohort
-from steptrace_replay.process import Workers
+from steptrace_analysis.contract.service import Selection
+from steptrace_collector.importers.reader import read_source
+from steptrace_collector.importers.sources import find_sources
+from steptrace_replay.experiments.batch import replay_all
+from steptrace_replay.experiments.cohort import summarise_cohort
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer
 from tests.collector.otlp import corpus
 from tests.support import ROOT, shared
 

@@ -8,12 +8,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from steptrace_analysis.build import build_task
+from steptrace_analysis.tasks.build import build_task
 from steptrace_app.demo import agent as demo
-from steptrace_replay.api import Replayer
 from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.runner import Options, Runner
-from steptrace_replay.process import Workers
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer
 from tests.replay.support import record, replay_here
 
 AGENT = """

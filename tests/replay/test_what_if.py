@@ -5,9 +5,9 @@ import uuid
 import pytest
 
 import steptrace
-from steptrace_analysis.errors import BadInputError
-from steptrace_replay.options import parse_aimed_fault, parse_replacement
-from steptrace_replay.readiness import check_replayable
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_replay.host.options import parse_aimed_fault, parse_replacement
+from steptrace_replay.host.readiness import check_replayable
 from tests.replay.support import record, replay_here
 
 ran = []

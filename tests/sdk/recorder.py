@@ -3,9 +3,9 @@
 import json
 from contextlib import contextmanager
 
-from steptrace import runtime
-from steptrace.encoding import encode
-from steptrace_analysis.build import build_task
+from steptrace.delivery.encoding import encode
+from steptrace.recording import runtime
+from steptrace_analysis.tasks.build import build_task
 
 
 class Recorder(runtime.Runtime):

@@ -3,9 +3,10 @@ import time
 
 import pytest
 
-from steptrace import encoding, guard
-from steptrace.delivery import Delivery
-from steptrace.web import seconds_in
+from steptrace import guard
+from steptrace.delivery import encoding
+from steptrace.delivery.queue import Delivery
+from steptrace.delivery.web import seconds_in
 
 
 def event(step_id, **fields):

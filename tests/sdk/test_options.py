@@ -5,7 +5,7 @@ import pytest
 
 import steptrace
 from steptrace import guard, options
-from steptrace.encoding import encode
+from steptrace.delivery.encoding import encode
 from tests.sdk.redaction.samples import KEY, RANDOM
 from tests.support import ROOT
 

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
+from steptrace.delivery.spool import Spool
+from steptrace.event.notes import ARGS_HASH
 from steptrace.hashing import args_hash
-from steptrace.notes import ARGS_HASH
-from steptrace.spool import Spool
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
 from tests.commands import run
 from tests.sdk.agents import ended, finish, run_agent, spooling, start_agent
 from tests.sdk.endpoint import listening
@@ -184,7 +184,7 @@ def test_a_worker_that_ends_with_os_exit(endpoint, variables, folder, collector)
 
 def test_a_process_that_dies_in_a_side_effect_has_announced_it(endpoint):
     code = """
-import steptrace.delivery
+import steptrace.delivery.queue
 steptrace.delivery._INTERVAL_S = 600
 @steptrace.tool(side_effect=True)
 def pay(): input()
@@ -219,12 +219,12 @@ assert all(os.wait()[1] == 0 for _ in range(10))
 @needs_fork
 def test_multiprocessing_workers_and_late_exit_handlers_need_no_flush(endpoint, variables):
     code = """
-import multiprocessing, steptrace.runtime
+import multiprocessing, steptrace.recording.runtime
 def work(name):
     with steptrace.task(name): pass
 worker = multiprocessing.get_context("fork").Process(target=work, args=["worker"])
 worker.start(), worker.join()
-steptrace.runtime.active.delivery.close()
+steptrace.recording.runtime.active.delivery.close()
 work("late")
 """
     run_agent(code, **variables)
@@ -292,7 +292,7 @@ def wait_for(condition):
 def test_an_exit_handler_may_be_the_first_to_use_the_sdk(endpoint, variables):
     code = """
 import atexit, sys, threading
-assert "steptrace.runtime" not in sys.modules
+assert "steptrace.recording.runtime" not in sys.modules
 @atexit.register
 def last():
     with steptrace.task("T"): pass

@@ -1,7 +1,7 @@
 import inspect
 from itertools import combinations
 
-from steptrace.targets import Target
+from steptrace.recording.targets import Target
 
 
 def test_the_quick_binding_agrees_with_inspect_on_valid_and_invalid_calls():

@@ -12,7 +12,7 @@ import pytest
 from pydantic import BaseModel
 
 import steptrace
-from steptrace.values import snapshot
+from steptrace.recording.values import snapshot
 from tests.support import ROOT
 
 

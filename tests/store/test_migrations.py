@@ -4,11 +4,11 @@ from contextlib import closing
 import duckdb
 import pytest
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.service.connect import connect
-from steptrace_store.migrations import MIGRATIONS
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
+from steptrace_store.schema.migrations import MIGRATIONS
 from tests.collector.otlp import corpus
 from tests.support import FIXTURES
 

@@ -8,16 +8,17 @@ import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from steptrace_analysis.errors import UnavailableError
+from steptrace_analysis.contract.errors import UnavailableError
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.service import Deletion, Selection
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.records import Record
-from steptrace_analysis.service import Deletion, Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
 from steptrace_collector.pipeline import deriving
-from steptrace_store import stored, tables
-from steptrace_store.opening import open_engine
-from steptrace_store.repeats import Cutter, read_cut, restored
+from steptrace_store.engines.opening import open_engine
+from steptrace_store.records import stored
+from steptrace_store.records.deltas import Cutter, read_cut, restored
+from steptrace_store.schema import tables
 from tests.spans import AGENT, CHAT, records, span, span_id, trace_id
 
 
@@ -111,7 +112,7 @@ def test_any_cut_body_is_text_and_comes_back_as_it_was(bodies):
 
 def test_every_way_of_reading_gives_the_whole_history(service, engine, monkeypatch):
     monkeypatch.setattr("steptrace_app.service.payloads._SMALL_TASK_RECORDS", 0)
-    monkeypatch.setattr("steptrace_store.exporting._RECORDS_AT_ONCE", 4)
+    monkeypatch.setattr("steptrace_store.records.exporting._RECORDS_AT_ONCE", 4)
     messages = history(20)
     sent = records(*(call(n, messages[:n]) for n in range(1, 21)))
     for start in range(0, 20, 3):
@@ -217,7 +218,7 @@ def test_an_export_outlives_a_deletion_between_its_reads(service, monkeypatch):
             other.submit(service.delete, Deletion(task_ids=(trace_id(1),))).result()
         return real(engine, rows)
 
-    monkeypatch.setattr("steptrace_store.exporting._RECORDS_AT_ONCE", 1)
+    monkeypatch.setattr("steptrace_store.records.exporting._RECORDS_AT_ONCE", 1)
     monkeypatch.setattr(stored, "_missing_bases", missing_bases)
     (exported,) = service.export(Selection())
     assert exported.body == records(call(7, messages[:7]))[0].body

@@ -14,11 +14,11 @@ from pydantic import (
     model_validator,
 )
 
+from steptrace_analysis.contract.periods import parse_length
 from steptrace_analysis.findings.thresholds import FindingType
-from steptrace_analysis.periods import parse_length
 from steptrace_analysis.review.metrics import METRICS, SCORE_PREFIX, UNTESTED
 from steptrace_analysis.review.tally import MIN_TASKS
-from steptrace_analysis.section import Section
+from steptrace_analysis.settings.section import Section
 
 _LONGEST = timedelta(days=366)
 

@@ -8,11 +8,11 @@ from typing import Any, cast
 from steptrace.event import Step
 from steptrace.event.fields import TOKEN_FIELDS
 from steptrace.prices import Rates
-from steptrace_analysis.calls import known_cost
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.cost.shapes import Repriced, Unpriced
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.pricing import tiers_for
-from steptrace_analysis.settings import Price
+from steptrace_analysis.settings.schema import Price
+from steptrace_analysis.tasks.pricing import tiers_for
+from steptrace_analysis.tasks.totals import known_cost
 
 RECENT = timedelta(days=7)
 """A whole week, so that the pace is that of working days and weekends alike."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from steptrace_analysis.cost.shapes import Cost, Repriced, SpendGroup
-from steptrace_analysis.formats import count, money, number, percent
 from steptrace_analysis.review.shapes import narrowed
-from steptrace_analysis.sheets import Entry, Headline, Sheet, SheetCell, spend
+from steptrace_analysis.wording.formats import count, money, number, percent
+from steptrace_analysis.wording.sheets import Entry, Headline, Sheet, SheetCell, spend
 
 
 def headlines(cost: Cost) -> list[Headline]:

@@ -8,7 +8,7 @@ from steptrace.event import Step
 from steptrace.event.facts import has_failed, was_held
 from steptrace_analysis.findings.run import Hit, Run
 from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.labels import error_text
+from steptrace_analysis.wording.labels import error_text
 
 _TO_A_PERSON = re.compile(r"human|escalat|人工", re.IGNORECASE)
 _ADMISSION = re.compile(

@@ -11,7 +11,7 @@ from steptrace.event.facts import (
     was_held,
 )
 from steptrace_analysis.findings.run import Hit, Run, call_key
-from steptrace_analysis.formats import one_line
+from steptrace_analysis.wording.formats import one_line
 
 _STOPS = ("deny", "ask_human")
 

@@ -8,7 +8,7 @@ from steptrace.event import Step
 from steptrace.event.facts import has_failed
 from steptrace_analysis.findings.run import CallKey, Hit, Run, answer, call_key
 from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.labels import error_text
+from steptrace_analysis.wording.labels import error_text
 
 _WAITING = re.compile(
     r"pending|not.?ready|progress|processing|running|queued|\d ?%|处理中|进行中|排队", re.IGNORECASE

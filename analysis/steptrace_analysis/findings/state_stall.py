@@ -6,7 +6,7 @@ from typing import Any
 from steptrace.event import Step
 from steptrace.event.facts import has_failed, is_counted, was_held
 from steptrace_analysis.findings.run import Hit, Run
-from steptrace_analysis.labels import state_text, without_budget
+from steptrace_analysis.wording.labels import state_text, without_budget
 
 _UNKNOWN: Any = object()
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from steptrace_analysis.section import Section
+from steptrace_analysis.settings.section import Section
 
 FindingType = Literal[
     "policy_bypass",

@@ -10,7 +10,7 @@ from steptrace.event import Step
 from steptrace.event.facts import by_decorator, has_answer, has_failed, is_tool_call
 from steptrace_analysis.findings.run import Hit, Run
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.labels import error_text
+from steptrace_analysis.wording.labels import error_text
 
 _ID_NAME = re.compile(r"(^|_)(ids?|number|no|sku|ref|reference)$|(编号|单号)$")
 _GENERATED_NAME = re.compile(r"idempoten|(^|_)(new|request|correlation|trace|client|call)_")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from steptrace.event import Step
 from steptrace.event.facts import has_answer, has_failed, idempotency_names, was_held
 from steptrace_analysis.findings.run import CallKey, Hit, Run, call_key
-from steptrace_analysis.labels import error_text
+from steptrace_analysis.wording.labels import error_text
 
 _LOST = re.compile(
     r"time[d_ -]*out|deadline|connection[_ ]?(reset|abort|closed|lost)|econnreset|disconnected"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from steptrace_analysis.evals import PassRate, pass_rate
+from steptrace_analysis.evals.runs import PassRate, pass_rate
 from steptrace_analysis.review.cube import Pair
 from steptrace_analysis.review.shapes import Course
 from steptrace_analysis.review.tally import Tally, critical_z, difference, holm

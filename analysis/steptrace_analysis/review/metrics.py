@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
 
-from steptrace_analysis.formats import duration, money, number, percent
-from steptrace_analysis.search import quote
+from steptrace_analysis.contract.search import quote
+from steptrace_analysis.wording.formats import duration, money, number, percent
 
 SCORE_PREFIX = "score."
 _PRICED = "unpriced:0 cost>=0"

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from typing_extensions import TypedDict
 
-from steptrace_analysis.evals import PassRate
+from steptrace_analysis.evals.runs import PassRate
 
 Compared = Literal["version", "model", "agent", "policy_version", "goal", "project"]
 CauseKind = Literal["segment", "mix", "release", "symptom"]

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from steptrace_analysis.calls import ratio
-from steptrace_analysis.formats import count, money, number, percent, words
 from steptrace_analysis.review.metrics import METRICS, metric
 from steptrace_analysis.review.shapes import (
     Change,
@@ -18,8 +16,10 @@ from steptrace_analysis.review.shapes import (
     Usage,
     narrowed,
 )
-from steptrace_analysis.sheets import Entry, Headline, Sheet, SheetCell, Spark, spend
-from steptrace_analysis.tones import OUTCOME_TONES, Tone
+from steptrace_analysis.tasks.totals import ratio
+from steptrace_analysis.wording.formats import count, money, number, percent, words
+from steptrace_analysis.wording.sheets import Entry, Headline, Sheet, SheetCell, Spark, spend
+from steptrace_analysis.wording.tones import OUTCOME_TONES, Tone
 
 _CHARTED = ("success_rate", "tool_failure_rate", "mean_steps", "cost_per_task")
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from steptrace_analysis.formats import count, one_line, percent
 from steptrace_analysis.review.causes import Found
 from steptrace_analysis.review.metrics import CALLED, FAILED_TOOL, Label, metric
 from steptrace_analysis.review.shapes import Cause, CauseKind, Change, Side
 from steptrace_analysis.review.tally import MIN_TASKS
+from steptrace_analysis.wording.formats import count, one_line, percent
 
 NO_CAUSE = "No segment stands out: the move is spread across the tasks."
 KIND_NAMES: dict[CauseKind, str] = {

@@ -14,7 +14,7 @@ from steptrace_app.access.login import cookie_name, login_page, sign_in, sign_ou
 from steptrace_app.api.bodies import Json
 from steptrace_app.api.otlp_http import OTLP_PATHS, refusal_answer
 from steptrace_collector.intake import IntakeLog
-from steptrace_dashboard.host import SCOPES_HEADER
+from steptrace_dashboard.shell.host import SCOPES_HEADER
 
 _INGEST_PATHS = frozenset({"/v1/steps", "/v1/scores", "/v1/records", *OTLP_PATHS})
 _ADMIN_READS = frozenset({"/v1/backup"})

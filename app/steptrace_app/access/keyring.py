@@ -7,8 +7,8 @@ import re
 import time
 from collections.abc import Iterable
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.operations import Tokens
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.settings.server import Tokens
 
 SCOPES = ("ingest", "read", "admin")
 EVERYTHING = frozenset(SCOPES)

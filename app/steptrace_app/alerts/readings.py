@@ -6,20 +6,20 @@ from datetime import datetime, timedelta
 from steptrace.times import from_iso
 from steptrace_analysis.alerts.judging import Reading, crosses, jumps
 from steptrace_analysis.alerts.rules import Budget, FindingRule, Jump, Rule, Silence, Threshold
-from steptrace_analysis.formats import count, local_time, money
-from steptrace_analysis.periods import length_text
+from steptrace_analysis.contract.periods import length_text
+from steptrace_analysis.contract.search import Search, parse_selection, quote
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.review.metrics import METRICS, SCORE_PREFIX, metric
 from steptrace_analysis.review.shapes import Cause, narrowed
 from steptrace_analysis.review.tally import difference
-from steptrace_analysis.search import Search, parse_selection, quote
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.wording.formats import count, local_time, money
 from steptrace_app.service.changes import Comparison
 from steptrace_app.service.costing import active_in, month_to_date
 from steptrace_app.service.sides import Sides, periods, task_search
-from steptrace_store.engine import Engine
-from steptrace_store.figures import task_stats
-from steptrace_store.review.measures import latest
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.queries.figures import task_stats
+from steptrace_store.queries.review.measures import latest
 
 _USUAL = timedelta(days=7)
 """The baseline in which to look for a cause, for rules that have none of their own."""

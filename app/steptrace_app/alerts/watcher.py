@@ -12,17 +12,17 @@ from steptrace_analysis.alerts.judging import advance, resolved
 from steptrace_analysis.alerts.messages import plain_message, slack_message
 from steptrace_analysis.alerts.rules import Budget, Rule
 from steptrace_analysis.alerts.shapes import Alert, Delivery
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.search import parse_selection
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.search import parse_selection
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.alerts.readings import Reader
 from steptrace_app.alerts.webhook import Webhook
 from steptrace_app.periodic import repeating
 from steptrace_collector.pipeline import rebuilding
-from steptrace_store import alerts
-from steptrace_store.alerts import Saved
-from steptrace_store.engine import Engine
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.records import alerts
+from steptrace_store.records.alerts import Saved
 
 log = logging.getLogger("steptrace.alerts")
 

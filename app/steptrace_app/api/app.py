@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
 
-from steptrace_analysis.errors import SteptraceError
+from steptrace_analysis.contract.errors import SteptraceError
 from steptrace_app.api.blank_parameters import WithoutBlankParameters
 from steptrace_app.api.bodies import Json, error_answer
 from steptrace_app.api.health import health_routes

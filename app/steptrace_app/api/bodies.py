@@ -6,7 +6,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from steptrace_analysis.errors import (
+from steptrace_analysis.contract.errors import (
     BadInputError,
     NotFoundError,
     SteptraceError,

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, gener
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from steptrace_analysis.service import Service
+from steptrace_analysis.contract.service import Service
 from steptrace_app.api.bodies import Json
 
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.records import Decoded
-from steptrace_analysis.service import Receipt
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.records import Decoded
+from steptrace_analysis.contract.service import Receipt
 from steptrace_app.api.bodies import Json
 from steptrace_app.api.receiving import Receiver
 from steptrace_app.service.local import LocalService
 from steptrace_collector.events.decode import Unreadable, decode_scores, decode_steps, split_body
-from steptrace_collector.files.archive import record_from_json
+from steptrace_collector.exporting.archive import record_from_json
 
 _Decode = Callable[[Sequence[Any]], Decoded]
 

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from steptrace_analysis.service import GroupBy, Service
+from steptrace_analysis.contract.service import GroupBy, Service
 from steptrace_app.api.bodies import Json
 from steptrace_app.api.reading import Selected, TaskId, json_lines
 from steptrace_app.api.reports import Contrasted, Limit

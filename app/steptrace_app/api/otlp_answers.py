@@ -6,7 +6,7 @@ from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from steptrace_analysis.records import Rejection
+from steptrace_analysis.contract.records import Rejection
 from steptrace_collector.otlp.decode import Signal
 
 _REASONS_SHOWN = 5

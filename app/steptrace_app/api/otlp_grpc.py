@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import grpc
 
-from steptrace_analysis.errors import SteptraceError, UnavailableError
+from steptrace_analysis.contract.errors import SteptraceError, UnavailableError
 from steptrace_analysis.jsontext import clean
 from steptrace_app.access.keyring import Keyring
 from steptrace_app.api.otlp_answers import export_response

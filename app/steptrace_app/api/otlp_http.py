@@ -8,9 +8,9 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
 
-from steptrace_analysis.errors import BadInputError, SteptraceError
+from steptrace_analysis.contract.errors import BadInputError, SteptraceError
+from steptrace_analysis.contract.records import Decoded
 from steptrace_analysis.jsontext import clean, loads
-from steptrace_analysis.records import Decoded
 from steptrace_app.api.bodies import (
     Json,
     UnsupportedError,

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import StreamingResponse
 
-from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.service import (
+from steptrace_analysis.contract.service import (
     STEPS_PER_PAGE,
     GroupBy,
     Selection,
@@ -17,9 +16,10 @@ from steptrace_analysis.service import (
     Stats,
     TaskPage,
 )
-from steptrace_analysis.task import Task
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.jsontext import dumps
 from steptrace_app.api.bodies import Json
-from steptrace_collector.files.archive import record_to_json
+from steptrace_collector.exporting.archive import record_to_json
 
 Selected = Annotated[Selection, Depends()]
 TaskId = Annotated[str, Query(alias="id", description="A task id or a trace id.")]

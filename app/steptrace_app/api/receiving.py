@@ -8,9 +8,9 @@ from typing import NamedTuple
 from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
 
-from steptrace_analysis.errors import SteptraceError, UnavailableError
-from steptrace_analysis.records import Decoded
-from steptrace_analysis.service import Receipt
+from steptrace_analysis.contract.errors import SteptraceError, UnavailableError
+from steptrace_analysis.contract.records import Decoded
+from steptrace_analysis.contract.service import Receipt
 from steptrace_app.api.bodies import read_body, unpack
 from steptrace_app.service.local import LocalService
 

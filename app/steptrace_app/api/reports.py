@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from steptrace_analysis.alerts.shapes import Alert
+from steptrace_analysis.contract.service import Service
 from steptrace_analysis.cost.shapes import Cost, SpendRow
 from steptrace_analysis.cost.spreadsheet import spend_csv
 from steptrace_analysis.review.shapes import Contrast, Review
-from steptrace_analysis.service import Service
 from steptrace_app.api.bodies import Json
 from steptrace_app.api.reading import Selected
 from steptrace_app.report.render import Format, render

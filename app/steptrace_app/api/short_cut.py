@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from steptrace_analysis.errors import SteptraceError
+from steptrace_analysis.contract.errors import SteptraceError
 from steptrace_app.api.bodies import error_answer
 
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
 
-from steptrace_analysis.service import Deleted, Deletion, Service
+from steptrace_analysis.contract.service import Deleted, Deletion, Service
 from steptrace_app.api.bodies import Json
 
 audit = logging.getLogger("steptrace.audit")

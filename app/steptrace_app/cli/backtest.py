@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.cli.options import AsJson, Db, Query, Since, Until, Url, open_service
 
 
@@ -25,8 +25,8 @@ def backtest(
     """Show what a policy would have done to recorded tasks, had it been in force."""
     from steptrace.policy.rules import load_policy
     from steptrace.yamlfile import FileError
-    from steptrace_analysis.backtest import DEFAULT_EXAMPLES
-    from steptrace_analysis.backtest import backtest as run
+    from steptrace_analysis.backtest.report import DEFAULT_EXAMPLES
+    from steptrace_analysis.backtest.report import backtest as run
     from steptrace_app.terminal.backtest_view import print_backtest
     from steptrace_app.terminal.console import print_json, say
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.cli.options import COULD_NOT_RUN, Db, Query, Since, Until, Url, open_service
 
 if TYPE_CHECKING:
-    from steptrace_analysis.service import Service
+    from steptrace_analysis.contract.service import Service
 
 _SUITE = Path("cases")
 

@@ -20,7 +20,7 @@ def diff(
     url: Url = None,
 ) -> None:
     """Align two tasks by step. The exit status is 1 when they diverge."""
-    from steptrace_analysis.compare import compare_tasks
+    from steptrace_analysis.comparing.compare import compare_tasks
     from steptrace_app.terminal.console import print_json
     from steptrace_app.terminal.diff_view import diff_view
     from steptrace_app.terminal.task_view import print_lines

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, AllowWrite, open_service
 
 
@@ -48,7 +48,7 @@ def evaluate(
     """Run regression cases against an agent. It needs no server."""
     from steptrace.yamlfile import FileError
     from steptrace_analysis.jsontext import dumps
-    from steptrace_app.config import load_settings
+    from steptrace_analysis.settings.loading import load_settings
     from steptrace_app.terminal.console import print_json
     from steptrace_app.terminal.eval_view import print_case, print_summary
     from steptrace_replay.cases.files import load_suite

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.cli.options import Db, Query, Since, Until, Url, open_service
 
 
@@ -30,11 +30,15 @@ def export(
     url: Url = None,
 ) -> None:
     """Write tasks to a file that imports back to the same tasks."""
-    from steptrace_analysis.formats import count
+    from steptrace_analysis.wording.formats import count
     from steptrace_app.terminal.console import say
-    from steptrace_collector.files.destinations import STANDARD_OUTPUT, format_of, open_destination
-    from steptrace_collector.files.moving import Counts, take_census, write_counts
-    from steptrace_collector.files.writer import write_records, write_steps
+    from steptrace_collector.exporting.destinations import (
+        STANDARD_OUTPUT,
+        format_of,
+        open_destination,
+    )
+    from steptrace_collector.exporting.verification import Counts, take_census, write_counts
+    from steptrace_collector.exporting.writer import write_records, write_steps
 
     selection = Selection(query, since, until)
     file_format = file_format or format_of(path)

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import typer
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, Db, Url, database, open_service
 
 if TYPE_CHECKING:
@@ -39,13 +39,13 @@ def import_files(
     url: Url = None,
 ) -> None:
     """Store step events, chat transcripts, benchmark results, OTLP files or an export."""
-    from steptrace_app.config import load_settings
+    from steptrace_analysis.settings.loading import load_settings
     from steptrace_app.terminal.console import plain, print_json, say
     from steptrace_collector.events.notation import Notation
-    from steptrace_collector.files.moving import Move
-    from steptrace_collector.files.reader import read_source
-    from steptrace_collector.files.sources import find_sources
-    from steptrace_collector.files.tally import Tally
+    from steptrace_collector.exporting.verification import Move
+    from steptrace_collector.importers.reader import read_source
+    from steptrace_collector.importers.sources import find_sources
+    from steptrace_collector.importers.tally import Tally
     from steptrace_collector.privacy.records import Protection
 
     settings = load_settings(database(db))

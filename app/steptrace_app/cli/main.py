@@ -7,25 +7,21 @@ from typing import Annotated
 
 import typer
 
-from steptrace_analysis.errors import SteptraceError
+from steptrace_analysis.contract.errors import SteptraceError
 from steptrace_app.cli import (
     backtest,
-    backup,
     case,
-    delete,
-    demo,
     diff,
     eval,
     export,
     import_,
-    mcp,
-    rebuild,
     replay,
     report,
     search,
     serve,
     show,
     stats,
+    upkeep,
 )
 from steptrace_app.cli.options import COULD_NOT_RUN
 
@@ -56,7 +52,7 @@ def _common(
     pass
 
 
-app.command("demo")(demo.demo)
+app.command("demo")(serve.demo)
 app.command("serve")(serve.serve)
 app.command("import")(import_.import_files)
 app.command("search")(search.search)
@@ -69,10 +65,10 @@ app.command("case")(case.case)
 app.command("eval")(eval.evaluate)
 app.command("backtest")(backtest.backtest)
 app.command("export")(export.export)
-app.command("backup")(backup.backup)
-app.command("delete")(delete.delete)
-app.command("rebuild")(rebuild.rebuild)
-app.command("mcp")(mcp.mcp)
+app.command("backup")(upkeep.backup)
+app.command("delete")(upkeep.delete)
+app.command("rebuild")(upkeep.rebuild)
+app.command("mcp")(serve.mcp)
 
 
 def main() -> None:

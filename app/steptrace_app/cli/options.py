@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
 
 if TYPE_CHECKING:
-    from steptrace_analysis.service import Service
+    from steptrace_analysis.contract.service import Service
 
 DEFAULT_DB = "steptrace.duckdb"
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.cli.options import AllowWrite, AsJson, Db, Since, Until, Url
 
 
@@ -77,8 +77,8 @@ def replay(
 ) -> None:
     """Re-run recorded tasks, answering their tool and model calls from the recording."""
     from steptrace_app.cli.replay_runs import Request, run
-    from steptrace_replay.options import parse_aimed_fault, parse_replacement, parse_stub
-    from steptrace_replay.plan import Plan
+    from steptrace_replay.contract.plan import Plan
+    from steptrace_replay.host.options import parse_aimed_fault, parse_replacement, parse_stub
 
     many = query is not None or since is not None or until is not None
     if (task_id is not None) + (file is not None) + many != 1:

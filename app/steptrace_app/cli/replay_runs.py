@@ -7,23 +7,23 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.service import Selection, Service
-from steptrace_analysis.task import Task
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection, Service
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.settings.loading import load_settings
 from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, database, open_service
-from steptrace_app.config import load_settings
 from steptrace_app.terminal import replay_tables, replay_view
 from steptrace_app.terminal.console import print_json, say
 from steptrace_replay import Plan, ReplayResult
-from steptrace_replay.api import Replayer
-from steptrace_replay.batch import DEFAULT_JOBS, Replayed, replay_all
-from steptrace_replay.checking import check_with_agent
-from steptrace_replay.cohort import summarise_cohort
-from steptrace_replay.portable import load_recording, save_recording
-from steptrace_replay.process import Workers
-from steptrace_replay.readiness import check_replayable
-from steptrace_replay.sweep import summarise_sweep, sweep_plans
-from steptrace_replay.trials import summarise_trials
+from steptrace_replay.experiments.batch import DEFAULT_JOBS, Replayed, replay_all
+from steptrace_replay.experiments.cohort import summarise_cohort
+from steptrace_replay.experiments.sweep import summarise_sweep, sweep_plans
+from steptrace_replay.experiments.trials import summarise_trials
+from steptrace_replay.host.checking import check_with_agent
+from steptrace_replay.host.portable import load_recording, save_recording
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.readiness import check_replayable
+from steptrace_replay.host.replayer import Replayer
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Annotated, Literal, cast
 
 import typer
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.review.shapes import Compared, Contrast
-from steptrace_analysis.service import Selection
 from steptrace_app.cli.options import AsJson, Db, Query, Since, Until, Url, open_service
 
 Format = Literal["md", "html", "json", "csv"]

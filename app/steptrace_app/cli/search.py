@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from steptrace_analysis.service import Selection, Sort
+from steptrace_analysis.contract.service import Selection, Sort
 from steptrace_app.cli.options import AsJson, Db, Since, Until, Url, open_service
 
 

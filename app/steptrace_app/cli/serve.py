@@ -1,12 +1,14 @@
-"""``steptrace serve``"""
+"""``steptrace serve``, ``demo`` and ``mcp``"""
 
 import re
+from functools import partial
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_app.cli.options import Db, database
+from steptrace_analysis.contract.errors import BadInputError, SteptraceError
+from steptrace_app.cli.options import Db, Url, database, open_service
 from steptrace_app.startup import loading
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -34,10 +36,10 @@ def serve(
     agents = dict(map(_named_agent, agent or ()))
 
     with loading():
+        from steptrace_analysis.settings.loading import load_settings
         from steptrace_app import server
-        from steptrace_app.config import load_settings
         from steptrace_app.terminal.console import say
-        from steptrace_store.locations import parse_location
+        from steptrace_store.engines.locations import parse_location
 
     options = server.ServerOptions(database(db), host, port, grpc_port, agents, open=open_to_all)
     shown = parse_location(options.db)  # Without its password.
@@ -51,3 +53,22 @@ def _named_agent(text: str) -> tuple[str, str]:
             f"--agent {text!r} is not NAME=module:function, as in v2=shop.agent:run"
         )
     return match[1] or match[2], match[2]
+
+
+def demo(
+    port: Port = 4318,
+    tasks: Annotated[int, typer.Option(min=1, max=100_000, help="How many to simulate.")] = 3000,
+) -> None:
+    """Serve four weeks of simulated traffic from a refund agent, in a temporary database."""
+    from steptrace_app.showcase import run_demo
+
+    run_demo(port, tasks)
+
+
+def mcp(db: Db = None, url: Url = None) -> None:
+    """Offer search, show, diff and stats to a coding assistant, read-only, over MCP on stdio."""
+    if find_spec("mcp") is None:
+        raise SteptraceError("this command needs the MCP SDK: pip install 'steptrace[mcp]'")
+    from steptrace_app.mcp_server import create_server
+
+    create_server(partial(open_service, db, url)).run("stdio")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from steptrace_analysis.service import STEPS_PER_PAGE
+from steptrace_analysis.contract.service import STEPS_PER_PAGE
 from steptrace_app.cli.options import AsJson, Db, Url, open_service
 
 _MAX_ROWS = 60

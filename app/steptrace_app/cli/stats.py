@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from steptrace_analysis.service import GroupBy, Selection
+from steptrace_analysis.contract.service import GroupBy, Selection
 from steptrace_app.cli.options import AsJson, Db, Query, Since, Until, Url, open_service
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from steptrace import runtime
+from steptrace.delivery.transport import HttpTransport, UnreachableError
 from steptrace.event import Step
+from steptrace.recording import runtime
 from steptrace.times import to_iso
-from steptrace.transport import HttpTransport, UnreachableError
-from steptrace_analysis.errors import UnavailableError
+from steptrace_analysis.contract.errors import UnavailableError
 from steptrace_app.demo import agent, shop
 
 BROKEN_TASK_ID = "refund-A-1001"

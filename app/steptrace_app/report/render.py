@@ -7,12 +7,12 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from steptrace_analysis.contract.service import Selection, Service
 from steptrace_analysis.cost import sheets as cost_sheets
 from steptrace_analysis.cost.shapes import DIMENSIONS, Cost
 from steptrace_analysis.review import sheets, wording
 from steptrace_analysis.review.shapes import Contrast, TaskSearch, tasks_link
-from steptrace_analysis.service import Selection, Service
-from steptrace_analysis.sheets import Entry, Sheet, Spark
+from steptrace_analysis.wording.sheets import Entry, Sheet, Spark
 from steptrace_app.report.charts import charts
 
 Format = Literal["md", "html"]

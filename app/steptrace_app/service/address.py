@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from steptrace_store.locations import Embedded, Server, parse_location
+from steptrace_store.engines.locations import Embedded, Server, parse_location
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, cast
 
-from steptrace_analysis.periods import bucket_for
+from steptrace_analysis.contract.periods import bucket_for
 from steptrace_analysis.review import wording
 from steptrace_analysis.review.causes import Found, find_causes
 from steptrace_analysis.review.changes import p_values, pass_rates, real_moves
@@ -13,7 +13,7 @@ from steptrace_analysis.review.metrics import FAILED_TOOL, METRICS, Label, metri
 from steptrace_analysis.review.shapes import Cause, Change, Changes, Point, Segment, Side, narrowed
 from steptrace_analysis.review.tally import Tally, add, turning_point, wilson
 from steptrace_app.service.sides import Sides
-from steptrace_store.review import measures, segments
+from steptrace_store.queries.review import measures, segments
 
 _COUNTS = [name for name, kind in Side.__annotations__.items() if kind is int]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from steptrace_analysis.errors import LockedError, SteptraceError
-from steptrace_analysis.service import Service
-from steptrace_app.config import load_settings
+from steptrace_analysis.contract.errors import LockedError, SteptraceError
+from steptrace_analysis.contract.service import Service
+from steptrace_analysis.settings.loading import load_settings
 from steptrace_app.service.address import read_address
 from steptrace_app.service.remote import RemoteService
 
@@ -46,7 +46,7 @@ def server_of(db: str) -> RemoteService | None:
 def _open_unless_locked(db: str, create: bool, deadline: float) -> "LocalService | None":
     # Imported here because a command that goes through a server needs no database engine.
     from steptrace_app.service.local import LocalService
-    from steptrace_store.opening import open_engine
+    from steptrace_store.engines.opening import open_engine
 
     settings = load_settings(db)
     try:

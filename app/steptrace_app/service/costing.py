@@ -5,7 +5,9 @@ from datetime import datetime, timedelta
 from typing import Any, cast
 
 from steptrace.times import from_iso
-from steptrace_analysis.calls import known_cost
+from steptrace_analysis.contract.periods import bucket_for, month_around, period_key
+from steptrace_analysis.contract.search import parse_selection, quote
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.cost import estimates
 from steptrace_analysis.cost.shapes import (
     DIMENSIONS,
@@ -19,16 +21,14 @@ from steptrace_analysis.cost.shapes import (
     Unpriced,
     Waste,
 )
-from steptrace_analysis.periods import bucket_for, month_around, period_key
 from steptrace_analysis.review.shapes import TaskSearch, narrowed
-from steptrace_analysis.search import parse_selection, quote
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
-from steptrace_analysis.summary import PRODUCTION
+from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.tasks.summary import PRODUCTION
+from steptrace_analysis.tasks.totals import known_cost
 from steptrace_app.service.sides import bounds, task_search
-from steptrace_store.engine import Engine
-from steptrace_store.figures import task_stats
-from steptrace_store.spend import Calls
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.queries.figures import task_stats
+from steptrace_store.queries.spend import Calls
 
 _MOST_GROUPS = 15
 _DEAREST = 10

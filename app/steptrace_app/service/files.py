@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
 
 
 @contextmanager

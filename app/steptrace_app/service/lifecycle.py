@@ -5,16 +5,17 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.periods import parse_moment
+from steptrace_analysis.contract.service import Deleted, Deletion
 from steptrace_analysis.jsontext import loads
-from steptrace_analysis.periods import parse_moment
-from steptrace_analysis.service import Deleted, Deletion
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_collector.pipeline import expiry
 from steptrace_collector.pipeline.deriving import whole_tasks
 from steptrace_collector.pipeline.pipeline import Pipeline
-from steptrace_store import meta, removal
-from steptrace_store.engine import Engine
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.records import removal
+from steptrace_store.schema import meta
 
 audit = logging.getLogger("steptrace.audit")
 

@@ -11,14 +11,10 @@ from zoneinfo import ZoneInfo
 from steptrace.event import Step
 from steptrace.times import now_iso
 from steptrace_analysis.alerts.shapes import Alert
-from steptrace_analysis.build import as_of
-from steptrace_analysis.cost.shapes import Cost, SpendRow
-from steptrace_analysis.errors import BadInputError, NotFoundError, UnavailableError
-from steptrace_analysis.jsontext import clean
-from steptrace_analysis.records import Decoded, Record
-from steptrace_analysis.review.shapes import Changes, Contrast, Review
-from steptrace_analysis.search import Search, Term, parse_selection
-from steptrace_analysis.service import (
+from steptrace_analysis.contract.errors import BadInputError, NotFoundError, UnavailableError
+from steptrace_analysis.contract.records import Decoded, Record
+from steptrace_analysis.contract.search import Search, Term, parse_selection
+from steptrace_analysis.contract.service import (
     Deleted,
     Deletion,
     GroupBy,
@@ -31,9 +27,13 @@ from steptrace_analysis.service import (
     Status,
     TaskPage,
 )
-from steptrace_analysis.settings import Settings
-from steptrace_analysis.summary import task_input, task_output
-from steptrace_analysis.task import Task, TaskSummary
+from steptrace_analysis.contract.task import Task, TaskSummary
+from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.jsontext import clean
+from steptrace_analysis.review.shapes import Changes, Contrast, Review
+from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.tasks.build import as_of
+from steptrace_analysis.tasks.summary import task_input, task_output
 from steptrace_app.alerts.watcher import Watcher
 from steptrace_app.service import costing, reviewing
 from steptrace_app.service.files import new_private_file
@@ -49,15 +49,16 @@ from steptrace_collector.pipeline import rebuilding
 from steptrace_collector.pipeline.deriving import whole_tasks
 from steptrace_collector.pipeline.shared import pipeline_for
 from steptrace_collector.privacy.records import Protection
-from steptrace_store import alerts, derived, exporting, figures, listing, outlines, sources
-from steptrace_store.engine import Engine
-from steptrace_store.review import breakdowns
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.queries import figures, listing, outlines
+from steptrace_store.queries.review import breakdowns
+from steptrace_store.records import alerts, derived, exporting, sources
 
 T = TypeVar("T")
 
 
 class LocalService:
-    """See ``steptrace_analysis.service.Service``. It takes over the engine."""
+    """See ``steptrace_analysis.contract.service.Service``. It takes over the engine."""
 
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self.settings = settings

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from steptrace_analysis.periods import bucket_for
-from steptrace_analysis.search import Search, Term
-from steptrace_analysis.service import Group, GroupBy, Overview
-from steptrace_store import figures, listing
-from steptrace_store.engine import Engine
+from steptrace_analysis.contract.periods import bucket_for
+from steptrace_analysis.contract.search import Search, Term
+from steptrace_analysis.contract.service import Group, GroupBy, Overview
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.queries import figures, listing
 
 _FAILURES = 5
 

@@ -5,13 +5,13 @@ from contextlib import nullcontext
 from typing import Any, cast
 
 from steptrace.event import Step
-from steptrace_analysis.settings import Settings
-from steptrace_analysis.task import Task
-from steptrace_collector.linking import identity_in_trace
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.settings.schema import Settings
+from steptrace_collector.assembly.linking import identity_in_trace
 from steptrace_collector.pipeline.deriving import assemble_safely
-from steptrace_store import sources
-from steptrace_store.engine import Engine
-from steptrace_store.rows import SHORTENED_FIELDS, STEP_FIELDS
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.records import sources
+from steptrace_store.records.rows import SHORTENED_FIELDS, STEP_FIELDS
 
 _SMALL_TASK_RECORDS = 500
 _EXACT_FIELDS = frozenset(STEP_FIELDS) - SHORTENED_FIELDS - {"candidates"}

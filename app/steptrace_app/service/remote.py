@@ -13,18 +13,15 @@ import httpx2
 
 from steptrace.event import Step
 from steptrace_analysis.alerts.shapes import Alert
-from steptrace_analysis.cost.shapes import Cost, SpendRow
-from steptrace_analysis.errors import (
+from steptrace_analysis.contract.errors import (
     BadInputError,
     NotFoundError,
     SteptraceError,
     TooLargeError,
     UnavailableError,
 )
-from steptrace_analysis.jsontext import clean, dumps, loads
-from steptrace_analysis.records import Record
-from steptrace_analysis.review.shapes import Changes, Contrast, Review
-from steptrace_analysis.service import (
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.service import (
     Deleted,
     Deletion,
     GroupBy,
@@ -37,10 +34,13 @@ from steptrace_analysis.service import (
     Status,
     TaskPage,
 )
-from steptrace_analysis.task import Task, TaskSummary
+from steptrace_analysis.contract.task import Task, TaskSummary
+from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.jsontext import clean, dumps, loads
+from steptrace_analysis.review.shapes import Changes, Contrast, Review
 from steptrace_app.access.loopback import is_loopback
 from steptrace_app.service.files import new_private_file
-from steptrace_collector.files.archive import record_from_json, record_to_json
+from steptrace_collector.exporting.archive import record_from_json, record_to_json
 
 _ERRORS: dict[int, type[SteptraceError]] = {
     400: BadInputError,
@@ -53,7 +53,7 @@ _BUSY_WAIT_S = 60
 
 
 class RemoteService:
-    """See ``steptrace_analysis.service.Service``."""
+    """See ``steptrace_analysis.contract.service.Service``."""
 
     def __init__(self, url: str, token: str | None = None) -> None:
         self.url = url.rstrip("/")

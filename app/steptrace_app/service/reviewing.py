@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from typing import Literal, cast
 
-from steptrace_analysis.periods import Period
+from steptrace_analysis.contract.periods import Period
+from steptrace_analysis.contract.search import quote
 from steptrace_analysis.review.changes import course
 from steptrace_analysis.review.metrics import ERROR_CODE, FAILED_TOOL, search_for
 from steptrace_analysis.review.shapes import (
@@ -17,10 +18,9 @@ from steptrace_analysis.review.shapes import (
     Usage,
     narrowed,
 )
-from steptrace_analysis.search import quote
 from steptrace_app.service.changes import Comparison
 from steptrace_app.service.sides import Sides
-from steptrace_store.review import breakdowns
+from steptrace_store.queries.review import breakdowns
 
 _MOST_SIGNATURES = 15
 _MOST_PATHS = 10

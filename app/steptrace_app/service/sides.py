@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from steptrace.times import from_iso, to_iso
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.periods import parse_moment, period_key, period_title, start_before
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.periods import parse_moment, period_key, period_title, start_before
+from steptrace_analysis.contract.search import Search, parse_selection
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.review.metrics import search_for
 from steptrace_analysis.review.shapes import Compared, Contrast, TaskSearch, narrowed
-from steptrace_analysis.search import Search, parse_selection
-from steptrace_analysis.service import Selection
-from steptrace_store.engine import Engine
-from steptrace_store.review import measures
-from steptrace_store.review.scope import Scope
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.queries.review import measures
+from steptrace_store.queries.review.scope import Scope
 
 _WEEK = timedelta(days=7)
 _VALUES_NAMED = 8

@@ -5,8 +5,8 @@ from urllib.parse import urlencode
 from rich import box
 from rich.table import Table
 
-from steptrace_analysis.backtest import Backtest, describe, saving
-from steptrace_analysis.formats import count, money, number
+from steptrace_analysis.backtest.report import Backtest, describe, saving
+from steptrace_analysis.wording.formats import count, money, number
 from steptrace_app.terminal.console import console, plain, say
 
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.tones import OUTCOME_TONES, Tone
+from steptrace_analysis.wording.tones import OUTCOME_TONES, Tone
 
 # Control characters other than tab and newline, and those that reorder what is around them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from steptrace_analysis.compare import Comparison, Row
-from steptrace_analysis.formats import count, one_line
-from steptrace_analysis.jsondiff import Change
+from steptrace_analysis.comparing.compare import Comparison, Row
+from steptrace_analysis.comparing.jsondiff import Change
 from steptrace_analysis.jsontext import as_text
+from steptrace_analysis.wording.formats import count, one_line
 from steptrace_app.terminal.console import plain
 from steptrace_app.terminal.step_tree import window
 from steptrace_app.terminal.task_view import figures

@@ -2,7 +2,7 @@
 
 from textwrap import indent
 
-from steptrace_analysis.formats import count, money, number, percent
+from steptrace_analysis.wording.formats import count, money, number, percent
 from steptrace_app.terminal.console import say
 from steptrace_app.terminal.replay_tables import print_isolation
 from steptrace_replay.cases.report import CaseResult, Report, explain

@@ -5,10 +5,10 @@ from typing import get_args
 from rich import box
 from rich.table import Table
 
-from steptrace_analysis import formats
-from steptrace_analysis.periods import Period
-from steptrace_analysis.service import Figures, Stats
-from steptrace_analysis.task import TaskSummary
+from steptrace_analysis.contract.periods import Period
+from steptrace_analysis.contract.service import Figures, Stats
+from steptrace_analysis.contract.task import TaskSummary
+from steptrace_analysis.wording import formats
 from steptrace_app.terminal.console import OUTCOME_STYLES, console, plain, say
 
 

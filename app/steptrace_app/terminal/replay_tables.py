@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 from rich.progress import track
 from rich.table import Table
 
-from steptrace_analysis.formats import count, money, number, one_line, percent
+from steptrace_analysis.wording.formats import count, money, number, one_line, percent
 from steptrace_app.terminal.console import console, plain, say
-from steptrace_replay.cohort import Cohort
-from steptrace_replay.faults import FAULT_TYPES
-from steptrace_replay.result import Isolation
-from steptrace_replay.sweep import Probe, Sweep
-from steptrace_replay.trials import Trials
+from steptrace_replay.contract.result import Isolation
+from steptrace_replay.experiments.cohort import Cohort
+from steptrace_replay.experiments.sweep import Probe, Sweep
+from steptrace_replay.experiments.trials import Trials
+from steptrace_replay.recorded.faults import FAULT_TYPES
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from steptrace_app.terminal.console import say
 from steptrace_app.terminal.replay_tables import print_isolation, print_spent
-from steptrace_replay.result import Divergence, Readiness, ReplayResult
-from steptrace_replay.wording import sides
+from steptrace_replay.contract.result import Divergence, Readiness, ReplayResult
+from steptrace_replay.recorded.wording import sides
 
 _SHOWN = 5
 _STYLES = {"identical": "bold green", "diverged": "bold yellow"}

@@ -7,10 +7,10 @@ from rich.text import Text
 
 from steptrace.event import Step
 from steptrace.event.facts import has_failed, has_usage, step_numbers
-from steptrace_analysis.formats import count, duration, money, number, one_line
-from steptrace_analysis.labels import error_text, gist, step_label
 from steptrace_analysis.messages import normalise_messages
-from steptrace_analysis.tree import is_plumbing, tree_order
+from steptrace_analysis.tasks.tree import is_plumbing, tree_order
+from steptrace_analysis.wording.formats import count, duration, money, number, one_line
+from steptrace_analysis.wording.labels import error_text, gist, step_label
 from steptrace_app.terminal.console import plain
 
 _MAX_INDENT = 8

@@ -7,10 +7,10 @@ from typing import Any
 from rich.text import Text
 
 from steptrace.event import Step
-from steptrace_analysis.formats import money
 from steptrace_analysis.jsontext import as_text, parse_if_json
-from steptrace_analysis.labels import step_label
 from steptrace_analysis.messages import normalise_messages
+from steptrace_analysis.wording.formats import money
+from steptrace_analysis.wording.labels import step_label
 from steptrace_app.terminal.console import plain
 
 _SECTIONS = {

@@ -6,10 +6,10 @@ from rich.text import Text
 
 from steptrace.event import Step
 from steptrace.event.facts import step_numbers
-from steptrace_analysis.errors import NotFoundError
-from steptrace_analysis.formats import count, duration, local_time, money, number, one_line
-from steptrace_analysis.service import Selection, Service
-from steptrace_analysis.task import Finding, Task, TaskSummary
+from steptrace_analysis.contract.errors import NotFoundError
+from steptrace_analysis.contract.service import Selection, Service
+from steptrace_analysis.contract.task import Finding, Task, TaskSummary
+from steptrace_analysis.wording.formats import count, duration, local_time, money, number, one_line
 from steptrace_app.terminal.console import console, plain
 from steptrace_app.terminal.step_tree import step_tree
 from steptrace_app.terminal.step_view import step_view

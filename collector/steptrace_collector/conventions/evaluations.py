@@ -6,9 +6,9 @@ from typing import Any
 
 from steptrace.hashing import canonical_json
 from steptrace.times import iso_from_ns
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.task import Score
 from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.records import Record
-from steptrace_analysis.task import Score
 from steptrace_collector.conventions.flattened import read_list
 from steptrace_collector.conventions.genai_events import event_fields, event_name
 

@@ -1,6 +1,6 @@
 """The keys under a step's ``attributes`` that say what its span was, beside the sender's own."""
 
-from steptrace import notes
+from steptrace.event import notes
 
 KIND, EMBEDDING, SIDE_CALL = notes.SPAN_KIND, notes.EMBEDDING, notes.SIDE_CALL
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from steptrace.event.fields import in_group
 from steptrace.times import iso_from_ns
-from steptrace_analysis.records import Record
+from steptrace_analysis.contract.records import Record
 from steptrace_collector.conventions import (
     genai,
     genai_events,

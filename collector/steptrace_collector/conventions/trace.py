@@ -5,8 +5,8 @@ from typing import Any, cast
 
 from steptrace.event import Step
 from steptrace.hashing import canonical_json
-from steptrace_analysis.records import Record
-from steptrace_analysis.task import Score
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.task import Score
 from steptrace_collector.conventions import evaluations, marks, openllmetry
 from steptrace_collector.conventions.genai_events import DETAILS, event_fields, event_name
 from steptrace_collector.conventions.span import Span

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.records import Decoded, Record
 from steptrace_analysis.jsontext import clean, dumps, loads
-from steptrace_analysis.records import Decoded, Record
 from steptrace_collector.events.errors import FieldError, quoted
 from steptrace_collector.events.identity import Occurrences
 from steptrace_collector.events.normal import copy_if_normal

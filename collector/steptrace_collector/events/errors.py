@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.jsontext import clean
 
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 from steptrace.event import Step
 from steptrace.event.facts import has_failed
 from steptrace.event.fields import ERROR_FIELDS, TOKEN_FIELDS
-from steptrace.usage import read_usage
+from steptrace.event.usage import read_usage
 from steptrace_collector.events.fields import MAX_TOKENS, means_no_error
 from steptrace_collector.events.spellings import END_EVENTS, NOT_ENDED, TRUTHS, snake_case
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from steptrace_analysis.contract.records import Record
 from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.records import Record
 from steptrace_collector.events.errors import FieldError, quoted
 from steptrace_collector.events.fields import READERS
 from steptrace_collector.events.identity import content_id

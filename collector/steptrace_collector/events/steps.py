@@ -4,8 +4,8 @@ from typing import Any
 
 from steptrace.event.fields import NULLABLE
 from steptrace.hashing import args_hash
+from steptrace_analysis.contract.records import Record
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.records import Record
 from steptrace_collector.events.bounds import cut_to_limits, may_exceed_limits
 from steptrace_collector.events.errors import FieldError, UnusableError, quoted
 from steptrace_collector.events.fields import JSON_FIELDS, READERS, TEXT_FIELDS

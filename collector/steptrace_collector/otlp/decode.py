@@ -12,8 +12,8 @@ from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.records import Decoded, Record
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.records import Decoded, Record
 from steptrace_collector.conventions.evaluations import scores_for_other_traces
 from steptrace_collector.limits import MAX_FIELD_BYTES
 from steptrace_collector.otlp import from_json, from_protobuf

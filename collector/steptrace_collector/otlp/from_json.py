@@ -13,9 +13,9 @@ from typing import Any
 from opentelemetry.proto.logs.v1.logs_pb2 import SeverityNumber
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.records import Record
 from steptrace_analysis.jsontext import clean
-from steptrace_analysis.records import Record
 from steptrace_collector.otlp.records import (
     BadItemError,
     apply_limits,

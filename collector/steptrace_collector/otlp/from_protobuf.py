@@ -4,8 +4,8 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
+from steptrace_analysis.contract.records import Record
 from steptrace_analysis.jsontext import clean
-from steptrace_analysis.records import Record
 from steptrace_collector.otlp.records import (
     apply_limits,
     log_record,

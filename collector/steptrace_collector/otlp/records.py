@@ -4,8 +4,8 @@ import hashlib
 from typing import Any
 
 from steptrace.hashing import canonical_json
+from steptrace_analysis.contract.records import Record
 from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.records import Record
 from steptrace_collector.limits import MAX_DEPTH, MAX_FIELD_BYTES, MAX_ID_CHARS
 
 TASK_ID_KEYS = ("steptrace.task_id", "task.id", "task_id")

@@ -7,10 +7,10 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 
 from steptrace.times import iso_from_ns
-from steptrace_analysis.errors import SteptraceError
-from steptrace_analysis.records import Record
-from steptrace_store import sources
-from steptrace_store.engine import Change, Engine
+from steptrace_analysis.contract.errors import SteptraceError
+from steptrace_analysis.contract.records import Record
+from steptrace_store.engines.protocol import Change, Engine
+from steptrace_store.records import sources
 
 _Waiter = tuple[Sequence[Record], Future[None]]
 

@@ -17,10 +17,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_collector.pipeline.deriving import Work, make_rows
 from steptrace_collector.pipeline.rebuilding import code_digest
-from steptrace_store.derived import Replacement
+from steptrace_store.records.derived import Replacement
 
 log = logging.getLogger("steptrace.collector")
 

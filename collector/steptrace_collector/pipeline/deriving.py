@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from steptrace_analysis.formats import one_line
-from steptrace_analysis.records import Record
-from steptrace_analysis.settings import Settings
-from steptrace_analysis.task import Task
-from steptrace_collector.assemble import assemble
-from steptrace_collector.linking import linked_groups
-from steptrace_store import sources, stored
-from steptrace_store.derived import Assembled, Replacement, SetAside
-from steptrace_store.engine import Engine
-from steptrace_store.stored import Stored
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.wording.formats import one_line
+from steptrace_collector.assembly.assemble import assemble
+from steptrace_collector.assembly.linking import linked_groups
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.records import sources, stored
+from steptrace_store.records.derived import Assembled, Replacement, SetAside
+from steptrace_store.records.stored import Stored
 
 log = logging.getLogger("steptrace.collector")
 

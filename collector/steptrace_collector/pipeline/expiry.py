@@ -6,9 +6,9 @@ from typing import Any, cast
 from steptrace.event import Step
 from steptrace.event.fields import with_privacy
 from steptrace.redaction.content import label
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.task import Task
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.records import Record
-from steptrace_analysis.task import Task
 
 _KEY, _VALUE = "steptrace.payloads", "expired"
 MARK = f"{_KEY}={_VALUE}"

@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from steptrace_analysis.errors import UnavailableError
-from steptrace_analysis.records import Record
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.errors import UnavailableError
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.settings.schema import Settings
 from steptrace_collector.pipeline import rebuilding
 from steptrace_collector.pipeline.appender import Appender
 from steptrace_collector.pipeline.assemblers import Assemblers
 from steptrace_collector.pipeline.rounds import ROUND_RECORDS, Rounds
-from steptrace_store.engine import Batch, Engine
+from steptrace_store.engines.protocol import Batch, Engine
 
 log = logging.getLogger("steptrace.collector")
 

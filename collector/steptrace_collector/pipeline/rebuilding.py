@@ -6,10 +6,11 @@ from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
 
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_collector.pipeline.deriving import derive
-from steptrace_store import meta, sources
-from steptrace_store.engine import Engine
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.records import sources
+from steptrace_store.schema import meta
 
 _IMPORT = re.compile(r"^from (steptrace[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _DERIVING_SETTINGS = {"escalated_is_success", "tools", "prices", "findings"}

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_collector.pipeline.assemblers import Assemblers
 from steptrace_collector.pipeline.deriving import make_rows, read_work
-from steptrace_store.derived import Replacement
-from steptrace_store.engine import Batch, Engine, Finish
+from steptrace_store.engines.protocol import Batch, Engine, Finish
+from steptrace_store.records.derived import Replacement
 
 ROUND_RECORDS = 3000
 _ROUND_BYTES = 32 * 2**20

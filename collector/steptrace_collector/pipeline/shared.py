@@ -8,12 +8,12 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from steptrace_analysis.errors import UnavailableError
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.errors import UnavailableError
+from steptrace_analysis.settings.schema import Settings
 from steptrace_collector.pipeline import rebuilding
 from steptrace_collector.pipeline.appender import Appender
 from steptrace_collector.pipeline.pipeline import Pipeline
-from steptrace_store.engine import Batch, Engine
+from steptrace_store.engines.protocol import Batch, Engine
 
 log = logging.getLogger("steptrace.collector")
 

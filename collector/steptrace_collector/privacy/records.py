@@ -9,9 +9,9 @@ from typing import Any, cast
 from steptrace.event import Step
 from steptrace.redaction.content import label, withheld
 from steptrace.redaction.privacy import Privacy
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.records import Decoded, Record, Rejection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.records import Decoded, Record, Rejection
+from steptrace_analysis.settings.schema import Settings
 from steptrace_collector.events.identity import content_id
 from steptrace_collector.privacy.reasons import without_values
 from steptrace_collector.privacy.restricting import restricted, with_own_error

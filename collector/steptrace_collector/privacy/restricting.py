@@ -17,17 +17,17 @@ from steptrace.redaction.content import (
     without_arguments,
 )
 from steptrace.redaction.privacy import Privacy
+from steptrace_analysis.contract.records import Record
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import Message, ToolCall
-from steptrace_analysis.records import Record
-from steptrace_analysis.returned_errors import returned_error
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.tasks.returned_errors import returned_error
+from steptrace_collector.assembly.reconcile.roots import OUT_OF_BUDGET
 from steptrace_collector.conventions import langchain
 from steptrace_collector.conventions.genai_events import event_fields, event_name
 from steptrace_collector.events.fields import READERS
 from steptrace_collector.otlp.records import TASK_ID_KEYS, without_defaults
 from steptrace_collector.privacy.signals import as_span
-from steptrace_collector.reconcile.roots import OUT_OF_BUDGET
 
 _FROM_THE_SPAN = {"task_id", "step_id", "parent_id", "trace_id", "name", "started_at", "latency_ms"}
 _FIELDS = sorted(READERS.keys() - _FROM_THE_SPAN - {"attributes"})

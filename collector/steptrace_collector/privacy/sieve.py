@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from steptrace.redaction.redactor import Redactor
 from steptrace.redaction.rules import fold
+from steptrace_analysis.contract.records import Record
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.records import Record
 
 _WORTH_COMPILING_BYTES = 32_000
 

@@ -8,8 +8,8 @@ from steptrace.hashing import args_hash
 from steptrace.redaction.markers import ARGUMENTS
 from steptrace.redaction.privacy import PERSON_FIELDS, Privacy
 from steptrace.redaction.redactor import OnChange
+from steptrace_analysis.contract.records import Record
 from steptrace_analysis.messages import normalise_messages
-from steptrace_analysis.records import Record
 from steptrace_collector.conventions.span import Span
 from steptrace_collector.conventions.step import read_span
 from steptrace_collector.otlp.records import TASK_ID_KEYS

@@ -4,14 +4,24 @@ import streamlit as st
 
 from steptrace.policy.rules import parse_policy
 from steptrace.yamlfile import FileError
-from steptrace_analysis.backtest import Backtest, RuleEffects, backtest, describe
-from steptrace_analysis.formats import count, money, number, percent
-from steptrace_dashboard.filters import Filters, period_picker, search_box
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.links import task_link
-from steptrace_dashboard.nodes import Child, Node, card, el, fold, heading, muted, notice, table
-from steptrace_dashboard.view import show
-from steptrace_dashboard.welcome import nothing_found
+from steptrace_analysis.backtest.report import Backtest, RuleEffects, backtest, describe
+from steptrace_analysis.wording.formats import count, money, number, percent
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.links import task_link
+from steptrace_dashboard.shell.view import show
+from steptrace_dashboard.widgets.filters import Filters, period_picker, search_box
+from steptrace_dashboard.widgets.nodes import (
+    Child,
+    Node,
+    card,
+    el,
+    fold,
+    heading,
+    muted,
+    notice,
+    table,
+)
+from steptrace_dashboard.widgets.welcome import nothing_found
 
 _EDITOR, _LAST_RUN = "backtest-editor", "backtest-last-run"
 # Longer addresses are refused by proxies.

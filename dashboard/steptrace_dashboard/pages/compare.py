@@ -2,13 +2,13 @@
 
 import streamlit as st
 
-from steptrace_dashboard.comparison import comparison_view
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.links import compare_link
-from steptrace_dashboard.lookup import named_task
-from steptrace_dashboard.nodes import Node, el, muted, notice
-from steptrace_dashboard.rewording import reworded
-from steptrace_dashboard.view import show
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.links import compare_link
+from steptrace_dashboard.shell.lookup import named_task
+from steptrace_dashboard.shell.view import show
+from steptrace_dashboard.widgets.comparison import comparison_view
+from steptrace_dashboard.widgets.nodes import Node, el, muted, notice
+from steptrace_dashboard.widgets.rewording import reworded
 
 _MOST_WHOLE_STEPS = 2_000
 

@@ -4,23 +4,23 @@ from dataclasses import asdict
 
 import streamlit as st
 
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.cost import sheets
 from steptrace_analysis.cost.shapes import DIMENSIONS, Cost
-from steptrace_analysis.errors import BadInputError
-from steptrace_dashboard.filters import (
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.links import Param, link
+from steptrace_dashboard.shell.view import show
+from steptrace_dashboard.widgets.filters import (
     COST_PERIODS,
     Filters,
     hidden_fields,
     period_picker,
     search_box,
 )
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.links import Param, link
-from steptrace_dashboard.nodes import Child, chips, el, heading, muted, notice
-from steptrace_dashboard.sheets import cards, sheet_table, titled
-from steptrace_dashboard.trends import cost_trend
-from steptrace_dashboard.view import show
-from steptrace_dashboard.welcome import is_empty, nothing_found
+from steptrace_dashboard.widgets.nodes import Child, chips, el, heading, muted, notice
+from steptrace_dashboard.widgets.sheets import cards, sheet_table, titled
+from steptrace_dashboard.widgets.trends import cost_trend
+from steptrace_dashboard.widgets.welcome import is_empty, nothing_found
 
 _PATH = "/cost"
 

@@ -2,17 +2,27 @@
 
 import streamlit as st
 
-from steptrace_analysis.calls import known_cost
-from steptrace_analysis.eval_results import as_tested, reason
-from steptrace_analysis.evals import ORIGIN, Cell, arrange, run_of
-from steptrace_analysis.formats import count, local_time, money, number, percent
-from steptrace_analysis.task import TaskSummary
-from steptrace_dashboard.figures import meter
-from steptrace_dashboard.filters import Filters, period_picker, search_box
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.links import compare_link, task_link, term
-from steptrace_dashboard.nodes import Child, Node, badge, card, el, heading, muted, notice, table
-from steptrace_dashboard.view import show
+from steptrace_analysis.contract.task import TaskSummary
+from steptrace_analysis.evals.results import as_tested, reason
+from steptrace_analysis.evals.runs import ORIGIN, Cell, arrange, run_of
+from steptrace_analysis.tasks.totals import known_cost
+from steptrace_analysis.wording.formats import count, local_time, money, number, percent
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.links import compare_link, task_link, term
+from steptrace_dashboard.shell.view import show
+from steptrace_dashboard.widgets.figures import meter
+from steptrace_dashboard.widgets.filters import Filters, period_picker, search_box
+from steptrace_dashboard.widgets.nodes import (
+    Child,
+    Node,
+    badge,
+    card,
+    el,
+    heading,
+    muted,
+    notice,
+    table,
+)
 
 _MOST_TRIALS = 10_000
 _MOST_VERSIONS = 20

@@ -4,21 +4,21 @@ from dataclasses import asdict
 
 import streamlit as st
 
-from steptrace_analysis.formats import count, percent
+from steptrace_analysis.contract.service import Service
+from steptrace_analysis.contract.task import Task
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.review.tally import wilson
-from steptrace_analysis.service import Service
-from steptrace_analysis.task import Task
-from steptrace_dashboard.filters import Filters
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.links import link, task_link
-from steptrace_dashboard.nodes import Child, Node, el, muted, notice
+from steptrace_analysis.wording.formats import count, percent
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.links import link, task_link
+from steptrace_dashboard.shell.view import mount, show
 from steptrace_dashboard.task import header
 from steptrace_dashboard.task.outline import outline
 from steptrace_dashboard.task.preload import add_details
-from steptrace_dashboard.task_table import outcome_badges
-from steptrace_dashboard.verdicts import record_verdict
-from steptrace_dashboard.view import mount, show
+from steptrace_dashboard.widgets.filters import Filters
+from steptrace_dashboard.widgets.nodes import Child, Node, el, muted, notice
+from steptrace_dashboard.widgets.scoring import record_verdict
+from steptrace_dashboard.widgets.task_table import outcome_badges
 
 _SHOWN_CHARS = 4000
 _SMALL_TASK_STEPS = 300

@@ -5,20 +5,20 @@ from functools import partial
 
 import streamlit as st
 
+from steptrace_analysis.contract.service import Group, GroupBy, Overview
+from steptrace_analysis.contract.task import TaskSummary
 from steptrace_analysis.review.shapes import Contrast
-from steptrace_analysis.service import Group, GroupBy, Overview
-from steptrace_analysis.task import TaskSummary
-from steptrace_dashboard import trends
-from steptrace_dashboard.figures import breakdown_table, headline, outcome_table
-from steptrace_dashboard.filters import Filters, period_picker, search_box
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.links import Param, task_link, term
-from steptrace_dashboard.moves import firing_alerts, main_move, past_alerts
-from steptrace_dashboard.nodes import Child, chips, el, heading, notice
-from steptrace_dashboard.task_table import task_table
-from steptrace_dashboard.tool_table import tool_table
-from steptrace_dashboard.view import show
-from steptrace_dashboard.welcome import is_empty, nothing_found
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.links import Param, task_link, term
+from steptrace_dashboard.shell.view import show
+from steptrace_dashboard.widgets import trends
+from steptrace_dashboard.widgets.figures import breakdown_table, headline, outcome_table
+from steptrace_dashboard.widgets.filters import Filters, period_picker, search_box
+from steptrace_dashboard.widgets.moves import firing_alerts, main_move, past_alerts
+from steptrace_dashboard.widgets.nodes import Child, chips, el, heading, notice
+from steptrace_dashboard.widgets.task_table import task_table
+from steptrace_dashboard.widgets.tool_table import tool_table
+from steptrace_dashboard.widgets.welcome import is_empty, nothing_found
 
 _BREAKDOWNS: dict[str, GroupBy] = {
     "goal": "goal",

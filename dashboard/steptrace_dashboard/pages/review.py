@@ -5,10 +5,13 @@ from typing import cast
 
 import streamlit as st
 
+from steptrace_analysis.contract.service import GroupBy
 from steptrace_analysis.review import sheets
 from steptrace_analysis.review.shapes import Compared, Contrast, Review
-from steptrace_analysis.service import GroupBy
-from steptrace_dashboard.filters import (
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.links import Param, link
+from steptrace_dashboard.shell.view import show
+from steptrace_dashboard.widgets.filters import (
     PERIODS,
     REVIEW_PERIODS,
     Filters,
@@ -16,14 +19,11 @@ from steptrace_dashboard.filters import (
     period_picker,
     search_box,
 )
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.links import Param, link
-from steptrace_dashboard.moves import all_moves
-from steptrace_dashboard.nodes import Child, Node, el, heading, muted, notice
-from steptrace_dashboard.sheets import cards, titled
-from steptrace_dashboard.trends import compared_trend
-from steptrace_dashboard.view import show
-from steptrace_dashboard.welcome import is_empty, nothing_found
+from steptrace_dashboard.widgets.moves import all_moves
+from steptrace_dashboard.widgets.nodes import Child, Node, el, heading, muted, notice
+from steptrace_dashboard.widgets.sheets import cards, titled
+from steptrace_dashboard.widgets.trends import compared_trend
+from steptrace_dashboard.widgets.welcome import is_empty, nothing_found
 
 _PATH = "/review"
 _COMPARED: dict[str, GroupBy] = {"version": "version", "model": "model"}

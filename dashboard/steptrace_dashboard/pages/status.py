@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from steptrace_analysis.errors import SteptraceError
-from steptrace_analysis.formats import UNKNOWN, count, local_time, number
-from steptrace_analysis.service import Problem, Status
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.nodes import Child, card, el, heading, muted, notice, table
-from steptrace_dashboard.view import show
+from steptrace_analysis.contract.errors import SteptraceError
+from steptrace_analysis.contract.service import Problem, Status
+from steptrace_analysis.wording.formats import UNKNOWN, count, local_time, number
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.view import show
+from steptrace_dashboard.widgets.nodes import Child, card, el, heading, muted, notice, table
 
 _REFRESH_SECONDS = 5
 

@@ -2,14 +2,12 @@
 
 import streamlit as st
 
-from steptrace_analysis.errors import NotFoundError
-from steptrace_analysis.service import Service
-from steptrace_analysis.task import Task
-from steptrace_dashboard.filters import Filters, sort_from_address
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.links import compare_link, link
-from steptrace_dashboard.nodes import Node, el, notice
-from steptrace_dashboard.rewording import reworded
+from steptrace_analysis.contract.errors import NotFoundError
+from steptrace_analysis.contract.service import Service
+from steptrace_analysis.contract.task import Task
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.links import compare_link, link
+from steptrace_dashboard.shell.view import mount, show
 from steptrace_dashboard.task import header
 from steptrace_dashboard.task.actions import case_menu, evidence_menu, verdict_menu
 from steptrace_dashboard.task.lanes import lanes
@@ -19,7 +17,9 @@ from steptrace_dashboard.task.pictures import pictures
 from steptrace_dashboard.task.preload import add_details
 from steptrace_dashboard.task.related import related
 from steptrace_dashboard.task.replay import replay_controls
-from steptrace_dashboard.view import mount, show
+from steptrace_dashboard.widgets.filters import Filters, sort_from_address
+from steptrace_dashboard.widgets.nodes import Node, el, notice
+from steptrace_dashboard.widgets.rewording import reworded
 
 # Up to here a task is read whole, so that its rows can show arguments and messages.
 _SMALL_TASK_STEPS = 300

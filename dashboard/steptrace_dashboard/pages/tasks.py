@@ -2,17 +2,22 @@
 
 import streamlit as st
 
-from steptrace_analysis.errors import SteptraceError
-from steptrace_analysis.formats import count
-from steptrace_analysis.search import FIELDS
-from steptrace_analysis.service import Sort
-from steptrace_dashboard.filters import Filters, period_picker, search_box, sort_from_address
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.links import Param, link, task_link
-from steptrace_dashboard.nodes import Node, el, muted, notice
-from steptrace_dashboard.task_table import task_table
-from steptrace_dashboard.view import show
-from steptrace_dashboard.welcome import nothing_found
+from steptrace_analysis.contract.errors import SteptraceError
+from steptrace_analysis.contract.search import FIELDS
+from steptrace_analysis.contract.service import Sort
+from steptrace_analysis.wording.formats import count
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.links import Param, link, task_link
+from steptrace_dashboard.shell.view import show
+from steptrace_dashboard.widgets.filters import (
+    Filters,
+    period_picker,
+    search_box,
+    sort_from_address,
+)
+from steptrace_dashboard.widgets.nodes import Node, el, muted, notice
+from steptrace_dashboard.widgets.task_table import task_table
+from steptrace_dashboard.widgets.welcome import nothing_found
 
 _PAGE_SIZE = 50
 _FOLLOW_SECONDS = 2

@@ -4,9 +4,9 @@ import re
 
 import streamlit as st
 
-from steptrace_analysis.evidence import evidence_markdown, evidence_yaml
-from steptrace_analysis.service import Service
-from steptrace_dashboard.verdicts import record_verdict
+from steptrace_analysis.contract.service import Service
+from steptrace_analysis.wording.evidence import evidence_markdown, evidence_yaml
+from steptrace_dashboard.widgets.scoring import record_verdict
 from steptrace_replay.cases.writing import case_name, write_case
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from steptrace.event import Step
+from steptrace_analysis.contract.service import Service
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import Message, normalise_messages
-from steptrace_analysis.service import Service
 
 _LONGEST_TRANSCRIPT = 2_000
 

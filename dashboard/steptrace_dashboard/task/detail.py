@@ -5,14 +5,14 @@ from typing import Any
 
 from steptrace.event import Step
 from steptrace.event.facts import has_failed, is_counted, model_name
-from steptrace_analysis.formats import duration, local_time, money, number, words
-from steptrace_analysis.jsondiff import diff_values
+from steptrace_analysis.comparing.jsondiff import diff_values
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import Message, normalise_messages
-from steptrace_analysis.tones import Tone
-from steptrace_dashboard.links import search_link
-from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted
-from steptrace_dashboard.values import changes_block, conversation, value_block
+from steptrace_analysis.wording.formats import duration, local_time, money, number, words
+from steptrace_analysis.wording.tones import Tone
+from steptrace_dashboard.shell.links import search_link
+from steptrace_dashboard.widgets.nodes import Child, Node, badge, el, fold, muted
+from steptrace_dashboard.widgets.values import changes_block, conversation, value_block
 
 _POLICY_TONES: dict[str, Tone] = {"allow": "good", "deny": "bad", "ask_human": "warn"}
 _TOKEN_LABELS = {

@@ -1,11 +1,11 @@
 """The top of the Task page: which task this is, and what happened to it."""
 
 from steptrace.event.facts import step_numbers
-from steptrace_analysis.formats import count, duration, local_time, money, number, words
-from steptrace_analysis.task import Finding, Task
-from steptrace_dashboard.links import Param, search_link, task_link
-from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice
-from steptrace_dashboard.task_table import cost_text, outcome_badges, task_tone
+from steptrace_analysis.contract.task import Finding, Task
+from steptrace_analysis.wording.formats import count, duration, local_time, money, number, words
+from steptrace_dashboard.shell.links import Param, search_link, task_link
+from steptrace_dashboard.widgets.nodes import Child, Node, badge, el, fold, muted, notice
+from steptrace_dashboard.widgets.task_table import cost_text, outcome_badges, task_tone
 
 _FACETS = {
     "project": "project",

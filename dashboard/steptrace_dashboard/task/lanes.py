@@ -3,11 +3,11 @@
 from itertools import groupby
 
 from steptrace.event.facts import has_failed, is_counted
-from steptrace_analysis.formats import count
-from steptrace_analysis.labels import step_label
-from steptrace_analysis.task import Task
-from steptrace_dashboard.links import Param, task_link
-from steptrace_dashboard.nodes import Node, el, muted
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.wording.formats import count
+from steptrace_analysis.wording.labels import step_label
+from steptrace_dashboard.shell.links import Param, task_link
+from steptrace_dashboard.widgets.nodes import Node, el, muted
 
 _MOST_MARKS = 200
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 from steptrace.times import from_iso, to_iso
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.service import Selection, Service, Sort
-from steptrace_analysis.task import TaskSummary
-from steptrace_dashboard.links import Param, task_link
-from steptrace_dashboard.nodes import Node, el
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection, Service, Sort
+from steptrace_analysis.contract.task import TaskSummary
+from steptrace_dashboard.shell.links import Param, task_link
+from steptrace_dashboard.widgets.nodes import Node, el
 
 _WINDOW = 500
 

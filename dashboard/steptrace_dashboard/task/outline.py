@@ -6,12 +6,12 @@ from typing import Any
 from steptrace.event import Step
 from steptrace.event.facts import askers, has_failed, is_counted, step_numbers
 from steptrace.times import from_iso
-from steptrace_analysis.formats import duration, money, number, one_line, words
+from steptrace_analysis.contract.task import Task
 from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.labels import gist, step_label
 from steptrace_analysis.messages import normalise_messages
-from steptrace_analysis.task import Task
-from steptrace_analysis.tree import is_plumbing, tree_order
+from steptrace_analysis.tasks.tree import is_plumbing, tree_order
+from steptrace_analysis.wording.formats import duration, money, number, one_line, words
+from steptrace_analysis.wording.labels import gist, step_label
 
 Row = dict[str, Any]
 

@@ -9,15 +9,15 @@ import streamlit as st
 
 from steptrace.event import Step
 from steptrace.event.facts import is_counted
-from steptrace_analysis.formats import count, money, number, one_line
-from steptrace_analysis.graph import Graph, transition_graph
-from steptrace_analysis.labels import step_label
-from steptrace_analysis.task import Task
-from steptrace_analysis.tones import Tone
-from steptrace_dashboard.charts import DOLLARS, bars, chart, counting
-from steptrace_dashboard.nodes import heading, muted
-from steptrace_dashboard.theme import CHART_COLORS
-from steptrace_dashboard.view import show
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.tasks.graph import Graph, transition_graph
+from steptrace_analysis.wording.formats import count, money, number, one_line
+from steptrace_analysis.wording.labels import step_label
+from steptrace_analysis.wording.tones import Tone
+from steptrace_dashboard.shell.theme import CHART_COLORS
+from steptrace_dashboard.shell.view import show
+from steptrace_dashboard.widgets.charts import DOLLARS, bars, chart, counting
+from steptrace_dashboard.widgets.nodes import heading, muted
 
 _MOST_BARS = 300
 _MOST_EDGES = 80

@@ -1,7 +1,7 @@
 """Step details that travel with a small task's outline, so that a click needs no request."""
 
+from steptrace_analysis.contract.task import Task
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.task import Task
 from steptrace_dashboard.task.context import call_input
 from steptrace_dashboard.task.detail import step_detail
 from steptrace_dashboard.task.outline import Row

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from steptrace_analysis.formats import local_time
+from steptrace_analysis.contract.service import Selection, Similar
+from steptrace_analysis.contract.task import Score, Task, TaskSummary
 from steptrace_analysis.jsontext import as_text
-from steptrace_analysis.service import Selection, Similar
-from steptrace_analysis.task import Score, Task, TaskSummary
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.links import link, term
-from steptrace_dashboard.nodes import Child, el, heading, table
-from steptrace_dashboard.task_table import task_table
+from steptrace_analysis.wording.formats import local_time
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.links import link, term
+from steptrace_dashboard.widgets.nodes import Child, el, heading, table
+from steptrace_dashboard.widgets.task_table import task_table
 
 _SHOWN = 8
 

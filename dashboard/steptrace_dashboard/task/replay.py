@@ -3,15 +3,15 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.task import Task
-from steptrace_dashboard.access import NEEDS_ADMIN, is_admin, log_replay
-from steptrace_dashboard.host import Host
-from steptrace_dashboard.nodes import el, muted, notice
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.task import Task
+from steptrace_dashboard.shell.access import NEEDS_ADMIN, is_admin, log_replay
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.view import show
 from steptrace_dashboard.task.replay_form import chosen_plan, plan_menu
 from steptrace_dashboard.task.replay_view import run_view
 from steptrace_dashboard.task.runs import PageRun, latest_run, start_run
-from steptrace_dashboard.view import show
+from steptrace_dashboard.widgets.nodes import el, muted, notice
 
 _AGENT = "replay-agent"
 _REFUSAL = "replay-refusal"

@@ -7,11 +7,11 @@ from typing import Any
 import streamlit as st
 
 from steptrace.event.facts import hook_of, step_numbers
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.task import Task
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.task import Task
 from steptrace_replay import Fault, Plan
-from steptrace_replay.options import parse_value
-from steptrace_replay.steps import own_steps
+from steptrace_replay.host.options import parse_value
+from steptrace_replay.recorded.steps import own_steps
 
 _MODES = {"recorded": "Recorded", "live": "Live", "from_step": "Live after a step"}
 _CHANGES = {

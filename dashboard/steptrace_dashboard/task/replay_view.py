@@ -1,14 +1,14 @@
 """A replay that has ended: its verdict, its differences, and how it was isolated."""
 
-from steptrace_analysis.formats import count, local_time, money
-from steptrace_analysis.tones import Tone
-from steptrace_dashboard.links import compare_link, task_link
-from steptrace_dashboard.nodes import Child, Node, badge, el, fold, muted, notice
+from steptrace_analysis.wording.formats import count, local_time, money
+from steptrace_analysis.wording.tones import Tone
+from steptrace_dashboard.shell.links import compare_link, task_link
 from steptrace_dashboard.task.runs import PageRun
-from steptrace_dashboard.values import changes_block, value_block
+from steptrace_dashboard.widgets.nodes import Child, Node, badge, el, fold, muted, notice
+from steptrace_dashboard.widgets.values import changes_block, value_block
 from steptrace_replay import Divergence, ReplayResult
-from steptrace_replay.advice import for_page
-from steptrace_replay.result import Isolation
+from steptrace_replay.contract.advice import for_page
+from steptrace_replay.contract.result import Isolation
 
 _EFFECT_TONES: dict[str | None, Tone] = {"better": "good", "worse": "bad", "same": "info"}
 _LEVELS = {"os": "Isolated by the operating system", "python": "Isolated in Python only"}

@@ -4,12 +4,12 @@ import logging
 import threading
 
 from steptrace.times import now_iso
-from steptrace_analysis.errors import SteptraceError
-from steptrace_dashboard.host import Host
+from steptrace_analysis.contract.errors import SteptraceError
+from steptrace_dashboard.shell.host import Host
 from steptrace_replay import Plan, ReplayResult
-from steptrace_replay.api import Replayer
-from steptrace_replay.departures import departures
-from steptrace_replay.process import Workers
+from steptrace_replay.host.departures import departures
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import Replayer
 
 _MOST_KEPT = 50
 _STOP_WAIT_S = 5

@@ -6,8 +6,8 @@ from typing import Any
 from steptrace.event import Step
 from steptrace.event.facts import is_tool_call
 from steptrace.yamlfile import Node
-from steptrace_analysis.formats import count
-from steptrace_analysis.task import Task
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.wording.formats import count
 from steptrace_replay.cases.expectation import Expectation
 from steptrace_replay.cases.patterns import (
     CallPattern,

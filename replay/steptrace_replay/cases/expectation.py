@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from steptrace.yamlfile import Node
-from steptrace_analysis.task import Task
+from steptrace_analysis.contract.task import Task
 
 Test = Callable[[Task], str | None]
 """Says what happened instead, or ``None`` if the expectation is met."""

@@ -6,15 +6,15 @@ from itertools import groupby
 
 from steptrace.event import Step
 from steptrace.event.facts import has_failed
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.labels import error_text
-from steptrace_analysis.task import Task
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.wording.labels import error_text
 from steptrace_replay.cases.call_checks import calls_of
 from steptrace_replay.cases.files import Case
 from steptrace_replay.cases.patterns import call_text, value_text
 from steptrace_replay.cases.report import Failure, Trial
-from steptrace_replay.doubts import cut_off, provider_failure
-from steptrace_replay.run import Run
+from steptrace_replay.contract.run import Run
+from steptrace_replay.host.doubts import cut_off, provider_failure
 
 _MOST_LINES = 60
 

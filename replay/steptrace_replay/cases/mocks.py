@@ -5,15 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
-from steptrace import notes
-from steptrace.event import Step
+from steptrace.event import Step, notes
 from steptrace.event.fields import TOKEN_FIELDS
 from steptrace.event.step import Hook
 from steptrace.yamlfile import Node, suggest
-from steptrace_analysis.errors import BadInputError
-from steptrace_replay.answers import answer_step
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_replay.cases.patterns import FILTER_KEYS, Filter, read_filter
-from steptrace_replay.faults import fault_step, parse_fault
+from steptrace_replay.recorded.answers import answer_step
+from steptrace_replay.recorded.faults import fault_step, parse_fault
 
 REPLY = "steptrace.reply"
 """Marks an answer that is a message, which only a provider's client can make a value of."""

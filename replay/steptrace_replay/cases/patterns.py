@@ -11,8 +11,8 @@ from steptrace.policy.conditions import Condition, UndecidedError
 from steptrace.policy.rules import read_conditions
 from steptrace.redaction.markers import holds_marker
 from steptrace.yamlfile import Node
-from steptrace_analysis.formats import one_line
 from steptrace_analysis.jsontext import dumps
+from steptrace_analysis.wording.formats import one_line
 
 FILTER_KEYS = ("args", "when")
 

@@ -4,8 +4,7 @@ import math
 import re
 from typing import Any
 
-from steptrace import notes
-from steptrace.event import Step
+from steptrace.event import Step, notes
 from steptrace.event.facts import (
     approval_of,
     by_decorator,
@@ -14,9 +13,9 @@ from steptrace.event.facts import (
     note,
 )
 from steptrace.redaction.markers import MARKER
-from steptrace_analysis.task import Task
+from steptrace_analysis.contract.task import Task
 from steptrace_replay.cases.transcribing import has_whole_arguments, tool_calls
-from steptrace_replay.steps import own_steps
+from steptrace_replay.recorded.steps import own_steps
 
 _REPEATS = ("retry_storm", "duplicate_side_effect", "loop")
 _BAD_OUTCOMES = ("failed", "budget_exhausted")

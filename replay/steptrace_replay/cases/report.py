@@ -8,11 +8,11 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from steptrace_analysis.calls import known_cost
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.evals import PassRate, pass_rate
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.evals.runs import PassRate, pass_rate
 from steptrace_analysis.jsontext import loads
-from steptrace_replay.result import Isolation
+from steptrace_analysis.tasks.totals import known_cost
+from steptrace_replay.contract.result import Isolation
 
 Status = Literal["passed", "failed", "error"]
 """``error`` means that the case could not be run or judged, which says nothing of the agent."""

@@ -7,14 +7,14 @@ from steptrace.event import Step
 from steptrace.event.facts import is_counted
 from steptrace.policy.history import costs_money
 from steptrace.yamlfile import Node
-from steptrace_analysis.calls import known_cost
+from steptrace_analysis.contract.task import Task
 from steptrace_analysis.findings.thresholds import FindingType
-from steptrace_analysis.formats import count, money
-from steptrace_analysis.labels import state_text
-from steptrace_analysis.task import Task
+from steptrace_analysis.tasks.totals import known_cost
+from steptrace_analysis.wording.formats import count, money
+from steptrace_analysis.wording.labels import state_text
 from steptrace_replay.cases.expectation import Expectation
 from steptrace_replay.cases.patterns import value_text
-from steptrace_replay.responses import contains, said_in
+from steptrace_replay.recorded.said import contains, said_in
 
 LIVE_COST = "steptrace.live_cost_usd"
 """On a model turn from a case: what its tokens would cost, or null if that is not known."""

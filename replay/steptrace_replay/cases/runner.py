@@ -7,24 +7,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from steptrace import notes
-from steptrace.event import Step
+from steptrace.event import Step, notes
 from steptrace.event.facts import has_failed, is_model_call
 from steptrace.policy.rules import load_policy
-from steptrace_analysis.build import build_task
-from steptrace_analysis.evals import ORIGIN
-from steptrace_analysis.pricing import list_cost
-from steptrace_analysis.settings import Settings
-from steptrace_analysis.task import Task
-from steptrace_replay.api import events_to_store
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.evals.runs import ORIGIN
+from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.tasks.build import build_task
+from steptrace_analysis.tasks.pricing import list_cost
 from steptrace_replay.cases.files import Case
 from steptrace_replay.cases.judging import judge, not_run, unknown_tools
 from steptrace_replay.cases.report import CaseResult, Status, Trial
 from steptrace_replay.cases.result_checks import HELD, LIVE_COST
 from steptrace_replay.cases.source import FACTORY
-from steptrace_replay.plan import Job, Plan, new_job
-from steptrace_replay.process import Workers
-from steptrace_replay.run import Run
+from steptrace_replay.contract.plan import Job, Plan, new_job
+from steptrace_replay.contract.run import Run
+from steptrace_replay.host.process import Workers
+from steptrace_replay.host.replayer import events_to_store
 
 Keep = Callable[[Case, Trial, list[Step]], None]
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from steptrace.event import Step
 from steptrace.times import now_iso
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.evals import ORIGIN, new_run_id
-from steptrace_analysis.outcomes import COULD_NOT_RUN
-from steptrace_analysis.service import Receipt, Service
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Receipt, Service
+from steptrace_analysis.evals.runs import ORIGIN, new_run_id
+from steptrace_analysis.tasks.outcomes import COULD_NOT_RUN
 from steptrace_replay.cases.files import Case
 from steptrace_replay.cases.report import Trial
 

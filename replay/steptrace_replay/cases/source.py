@@ -5,13 +5,13 @@ from collections import deque
 
 from steptrace.event import Step
 from steptrace.event.facts import note
-from steptrace_analysis.formats import count
 from steptrace_analysis.jsontext import as_text
-from steptrace_replay.answers import AS_TEXT, Ask, Miss
+from steptrace_analysis.wording.formats import count
 from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.mocks import REPLY
 from steptrace_replay.cases.patterns import value_text
-from steptrace_replay.plan import Job, is_live
+from steptrace_replay.contract.plan import Job, is_live
+from steptrace_replay.recorded.answers import AS_TEXT, Ask, Miss
 
 FACTORY = f"{__name__}:CaseSource"
 MAX_CALLS = 500

@@ -3,8 +3,7 @@
 from collections.abc import Container, Sequence
 from typing import Any
 
-from steptrace import notes
-from steptrace.event import Step
+from steptrace.event import Step, notes
 from steptrace.event.facts import (
     by_decorator,
     has_failed,
@@ -13,15 +12,15 @@ from steptrace.event.facts import (
     note,
 )
 from steptrace.event.fields import TOKEN_FIELDS
+from steptrace.event.usage import read_usage
 from steptrace.hashing import canonical_json
 from steptrace.redaction.markers import holds_marker
-from steptrace.usage import read_usage
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import normalise_messages
 from steptrace_replay.cases.mocks import is_special
-from steptrace_replay.endpoint.failures import failure_of, why_incomplete
-from steptrace_replay.endpoint.turn import turn_of
-from steptrace_replay.steps import result_of
+from steptrace_replay.recorded.steps import result_of
+from steptrace_replay.wire.failures import failure_of, why_incomplete
+from steptrace_replay.wire.turn import turn_of
 
 _USUAL_ENDINGS = ("stop", "end_turn", "completed", "tool_use", "tool_call", "tool_calls")
 

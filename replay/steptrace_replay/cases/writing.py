@@ -6,19 +6,18 @@ from typing import Any
 
 import yaml
 
-from steptrace import notes
-from steptrace.event import Step
+from steptrace.event import Step, notes
 from steptrace.event.facts import by_decorator, hook_of, note, was_held
 from steptrace.redaction.markers import holds_marker
 from steptrace.yamlfile import FileError, scalar
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.formats import one_line
-from steptrace_analysis.task import Task
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.wording.formats import one_line
 from steptrace_replay.cases.files import FORMAT, parse_cases
 from steptrace_replay.cases.proposing import propose
 from steptrace_replay.cases.transcribing import answer_of, mock_of, tool_calls
-from steptrace_replay.conversation import Conversation
-from steptrace_replay.steps import entries, own_steps, why_unanswerable
+from steptrace_replay.recorded.conversation import Conversation
+from steptrace_replay.recorded.steps import entries, own_steps, why_unanswerable
 
 _NAME_CHARS = 60
 

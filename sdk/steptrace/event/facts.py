@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from steptrace import notes
+from steptrace.event import notes
 from steptrace.event.fields import TOKEN_FIELDS
 from steptrace.event.step import Hook, Step
 from steptrace.hashing import args_hash

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from steptrace.event import Step
-from steptrace.notes import SHADOW
+from steptrace.event.notes import SHADOW
 from steptrace.policy import approval, gate, ledger
 from steptrace.policy.approval import Approval, ApprovalRequest
 from steptrace.policy.errors import ApprovalRequired, PolicyDenied
 from steptrace.policy.evaluator import Objection, evaluate
 
 if TYPE_CHECKING:
-    from steptrace.calls import Call
+    from steptrace.recording.calls import Call
 
 _log = logging.getLogger("steptrace")
 

@@ -15,7 +15,7 @@ from steptrace.event.facts import (
     intent,
 )
 from steptrace.event.fields import ERROR_FIELDS
-from steptrace.returned import failure_in
+from steptrace.event.returned import failure_in
 
 
 def costs_money(step: Step) -> bool:

@@ -4,12 +4,12 @@ import json
 import re
 from typing import Any
 
-from steptrace import notes
+from steptrace.event import notes
 from steptrace.event.fields import FIELDS, with_privacy
+from steptrace.event.returned import failure_in
 from steptrace.hashing import args_hash
 from steptrace.redaction.embedded import parse_embedded, write_like
 from steptrace.redaction.markers import ARGUMENTS, MARKER, OPENING, is_withheld, marker
-from steptrace.returned import failure_in
 
 Fields = dict[str, Any]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from steptrace_analysis.build import build_task
+from steptrace_analysis.tasks.build import build_task
 from tests.collector.otlp.corpus import RUNS, records, steps_of
 
 

@@ -7,7 +7,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from steptrace_analysis.operations import Tokens
+from steptrace_analysis.settings.server import Tokens
 from steptrace_app.access import keyring
 from steptrace_app.access.hosts import HostPolicy
 from tests.commands import run

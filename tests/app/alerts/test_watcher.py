@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.settings.schema import Settings
 from tests.app.traffic import add, listed, tasks
 from tests.servers import serving
 

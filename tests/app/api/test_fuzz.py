@@ -7,14 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steptrace.event import Step
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.jsontext import dumps, loads
-from steptrace_analysis.settings import Settings
-from steptrace_collector.assemble import assemble
+from steptrace_analysis.settings.schema import Settings
+from steptrace_collector.assembly.assemble import assemble
 from steptrace_collector.events.decode import decode_scores, decode_steps, split_body
 from steptrace_collector.otlp.decode import decode_json, decode_protobuf
-from steptrace_store.arrow import to_arrow
-from steptrace_store.rows import Provenance, rows_of
+from steptrace_store.records.rows import Provenance, rows_of
+from steptrace_store.schema.arrow import to_arrow
 from tests.collector.otlp import corpus
 
 WORDS = [

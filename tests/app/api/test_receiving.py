@@ -3,8 +3,8 @@ import asyncio
 import httpx2
 import pytest
 
-from steptrace_analysis.errors import UnavailableError
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import UnavailableError
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.api.app import create_api
 
 

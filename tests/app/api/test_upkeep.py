@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.service import Deletion
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Deletion
 from steptrace_app.service.connect import connect
 from tests.commands import run
 

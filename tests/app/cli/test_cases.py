@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.evals import arrange
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.evals.runs import arrange
 from steptrace_app.cli.main import app
 from steptrace_replay.cases.files import load_suite
 from tests.support import FIXTURES, ROOT, shared

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.service.connect import connect
-from steptrace_collector.files.destinations import format_of, open_destination
-from steptrace_collector.files.writer import write_records, write_steps
-from tests.collector.files.reading import read_clean
+from steptrace_collector.exporting.destinations import format_of, open_destination
+from steptrace_collector.exporting.writer import write_records, write_steps
+from tests.collector.importers.reading import read_clean
 from tests.commands import run
 from tests.support import FIXTURES
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_app.cli.main import app
 from steptrace_app.demo import agent as demo
 from tests.sdk.recorder import recording

@@ -3,14 +3,14 @@ from contextlib import closing
 
 import pytest
 
-from steptrace_analysis.compare import compare_tasks
-from steptrace_analysis.diagnosis import diagnose
-from steptrace_analysis.errors import NotFoundError
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.comparing.compare import compare_tasks
+from steptrace_analysis.contract.errors import NotFoundError
+from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.tasks.diagnosis import diagnose
 from steptrace_app.service.local import LocalService
 from steptrace_app.terminal.diff_view import diff_view
 from steptrace_app.terminal.task_view import one_step_view, task_view
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
 from tests.analysis.made_steps import call, model, numbered
 from tests.commands import run
 from tests.support import FIXTURES

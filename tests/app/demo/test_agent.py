@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from steptrace.times import to_iso
-from steptrace_analysis.build import build_task
+from steptrace_analysis.tasks.build import build_task
 from steptrace_app.demo import agent, shop, traffic
 from tests.replay.support import record, replay_here
 

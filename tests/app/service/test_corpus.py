@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
 from tests.collector.otlp import corpus
 from tests.servers import serving
 

@@ -6,12 +6,12 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 from pydantic import ValidationError
 
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.cost.estimates import projection
 from steptrace_analysis.cost.sheets import headlines
 from steptrace_analysis.cost.spreadsheet import spend_csv
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from tests.app.traffic import add, listed, tasks
 
 AT = "2026-11-05T09:00:00Z"

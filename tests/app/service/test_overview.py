@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from steptrace_analysis.service import Selection
-from steptrace_store import figures
+from steptrace_analysis.contract.service import Selection
+from steptrace_store.queries import figures
 
 
 def test_its_parts_add_up_though_a_task_arrives_after_each_query(service, monkeypatch):

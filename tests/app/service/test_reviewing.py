@@ -5,13 +5,13 @@ import sys
 
 import pytest
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.review.shapes import Contrast
 from steptrace_analysis.review.sheets import sheets
-from steptrace_analysis.service import Selection
 from steptrace_app.report.render import render
-from steptrace_collector.files.reader import read_source
-from steptrace_collector.files.sources import find_sources
+from steptrace_collector.importers.reader import read_source
+from steptrace_collector.importers.sources import find_sources
 from steptrace_collector.otlp.decode import decode_protobuf
 from tests.app.traffic import add, listed, tasks
 from tests.commands import run

@@ -4,9 +4,9 @@ import uuid
 
 import pytest
 
-from steptrace_analysis.errors import BadInputError, NotFoundError
-from steptrace_analysis.service import Selection
-from steptrace_analysis.task import TaskSummary
+from steptrace_analysis.contract.errors import BadInputError, NotFoundError
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.contract.task import TaskSummary
 
 
 @pytest.fixture(params=["service", "server"])

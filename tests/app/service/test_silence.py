@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.review.shapes import Contrast
-from steptrace_analysis.service import Selection
 from tests.analysis.made_steps import numbered, write
 
 

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from steptrace_analysis.contract.records import Record
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.records import Record
 from steptrace_collector.conventions.trace import map_trace
 from tests.collector.otlp import corpus
 from tests.collector.otlp.spans import (

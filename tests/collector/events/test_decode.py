@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steptrace.hashing import args_hash
-from steptrace_analysis.build import build_task
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.jsontext import dumps
+from steptrace_analysis.tasks.build import build_task
 from steptrace_collector.events.decode import decode_scores, decode_steps, split_body
 from steptrace_collector.events.fields import READERS
 from steptrace_collector.events.identity import Occurrences

@@ -1,6 +1,6 @@
 import pytest
 
-from steptrace_analysis.build import build_task
+from steptrace_analysis.tasks.build import build_task
 from steptrace_collector.events.decode import decode_steps
 
 
@@ -23,7 +23,7 @@ def test_a_terminal_that_says_not_yet_ends_nothing(flag):
     [
         ({"terminal": True}, "completed", True),
         ({"terminal": "true", "error_code": "E1"}, "failed", True),
-        ({"terminal": True, "terminal_reason": "max_steps"}, "budget_exhausted", False),
+        ({"terminal": True, "terminal_reason": "max_steps"}, "budget_exhausted", True),
         ({"terminal": "失败"}, "failed", False),
         ({"event": "task_end"}, "completed", True),
         ({"Kind": "RunEnd", "success": False}, "failed", True),

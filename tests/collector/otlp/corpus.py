@@ -3,9 +3,9 @@
 import json
 from functools import cache
 
+from steptrace_collector.assembly.reconcile.task import reconcile
 from steptrace_collector.conventions.trace import map_trace
 from steptrace_collector.otlp.decode import decode_json, decode_protobuf
-from steptrace_collector.reconcile.task import reconcile
 from tests.support import FIXTURES
 
 CORPUS = FIXTURES / "otlp"

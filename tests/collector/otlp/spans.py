@@ -7,9 +7,9 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from steptrace.times import iso_from_ns
+from steptrace_collector.assembly.reconcile.task import reconcile
 from steptrace_collector.conventions.trace import map_trace
 from steptrace_collector.otlp.decode import decode_protobuf
-from steptrace_collector.reconcile.task import reconcile
 
 TRACE = "ab" * 16
 START_NS = 1_780_000_000 * 10**9

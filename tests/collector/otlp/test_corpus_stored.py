@@ -7,10 +7,10 @@ from contextlib import closing, suppress
 import pytest
 
 from steptrace.event.fields import TOKEN_FIELDS
-from steptrace_analysis.errors import NotFoundError
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.errors import NotFoundError
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
 from tests.collector.otlp.corpus import RUNS, records, truth
 from tests.collector.otlp.test_corpus import PAYLOADS, REPEATED_IN_OTHER_TRACES
 

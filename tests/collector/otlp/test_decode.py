@@ -5,7 +5,7 @@ from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.jsontext import dumps, loads
 from steptrace_collector.limits import MAX_FIELD_BYTES
 from steptrace_collector.otlp.decode import decode_json, decode_protobuf

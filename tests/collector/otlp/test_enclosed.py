@@ -1,5 +1,5 @@
-from steptrace_analysis.settings import Settings
-from steptrace_collector.assemble import assemble
+from steptrace_analysis.settings.schema import Settings
+from steptrace_collector.assembly.assemble import assemble
 from steptrace_collector.otlp.decode import decode_protobuf
 from tests.collector.otlp.corpus import CORPUS
 

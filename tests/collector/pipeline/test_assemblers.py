@@ -4,12 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from steptrace_analysis.records import Record
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
 from steptrace_collector.pipeline import assemblers, rounds
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
 from tests.spans import AGENT, CHAT, records, span, span_id, trace_id
 
 

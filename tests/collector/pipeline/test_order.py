@@ -6,12 +6,12 @@ from contextlib import closing
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_collector.assemble import assemble
+from steptrace_collector.assembly.assemble import assemble
 from steptrace_collector.events.decode import decode_scores, decode_steps
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
 from tests.spans import AGENT, CHAT, records, span, span_id, trace_id
 
 # Few ids and few values, so that events collide, conflict and link often.

@@ -1,11 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from steptrace_analysis.records import Record
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
 
 CALL = {"task_id": "t", "model": "ours", "input_tokens": 10**6, "ts": "2026-11-05T09:00:00Z"}
 

@@ -1,9 +1,9 @@
 """From a real agent's process, through a spool, file or socket, to the store."""
 
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.records import Record
-from steptrace_analysis.service import Selection
-from steptrace_collector.files.archive import record_to_json
+from steptrace_collector.exporting.archive import record_to_json
 from tests import spans
 from tests.sdk.agents import run_agent, spooling
 from tests.sdk.redaction.samples import KEY, RANDOM

@@ -10,19 +10,19 @@ from pydantic import ValidationError
 from steptrace.hashing import args_hash
 from steptrace.redaction.privacy import Privacy
 from steptrace.redaction.redactor import KINDS, Redactor
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.records import Decoded, Record
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.records import Decoded, Record
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_collector.assemble import assemble
+from steptrace_collector.assembly.assemble import assemble
 from steptrace_collector.events.decode import decode_scores, decode_steps
-from steptrace_collector.files.reader import read_source
-from steptrace_collector.files.sources import find_sources
+from steptrace_collector.importers.reader import read_source
+from steptrace_collector.importers.sources import find_sources
 from steptrace_collector.privacy.records import Protection
 from steptrace_collector.privacy.sieve import may_change
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
 from tests import spans
 from tests.collector.otlp import corpus
 from tests.sdk.redaction.samples import CREDENTIALS, KEY, RANDOM

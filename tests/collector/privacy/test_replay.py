@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pytest
 
+from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_replay.api import replay_stored
-from steptrace_store.opening import open_engine
+from steptrace_replay.host.replayer import replay_stored
+from steptrace_store.engines.opening import open_engine
 from tests.collector.privacy import phone_agent
 from tests.sdk.agents import run_agent
 from tests.support import ROOT

@@ -3,8 +3,8 @@ import re
 
 from playwright.sync_api import expect
 
-from steptrace_analysis.service import Deletion, Selection
-from steptrace_dashboard.verdicts import record_verdict
+from steptrace_analysis.contract.service import Deletion, Selection
+from steptrace_dashboard.widgets.scoring import record_verdict
 from steptrace_replay.cases.files import load_suite
 from steptrace_replay.cases.runner import Options, Runner
 from steptrace_replay.cases.sending import Outbox

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
-from steptrace_analysis.formats import money, percent
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.wording.formats import money, percent
 from tests.dashboard.browsing import card, figure, listed, search, visit
 
 

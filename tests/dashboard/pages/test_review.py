@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
 from tests.app.traffic import add, tasks
 from tests.dashboard.browsing import figure, listed, visit
 

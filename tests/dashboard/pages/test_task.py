@@ -2,7 +2,7 @@ from base64 import b64decode
 
 from playwright.sync_api import expect
 
-from steptrace_dashboard.links import task_link
+from steptrace_dashboard.shell.links import task_link
 from tests.dashboard.browsing import (
     address,
     detail,

@@ -2,8 +2,8 @@
 
 import pytest
 
-from steptrace_analysis.service import Selection
-from steptrace_dashboard.lookup import named_task
+from steptrace_analysis.contract.service import Selection
+from steptrace_dashboard.shell.lookup import named_task
 from steptrace_dashboard.task.context import messages_seen
 from steptrace_dashboard.task.detail import step_detail
 from steptrace_dashboard.task.neighbours import neighbour_links

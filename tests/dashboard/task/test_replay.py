@@ -3,9 +3,9 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from steptrace_analysis.service import Selection
-from steptrace_dashboard.links import task_link
-from steptrace_replay import advice
+from steptrace_analysis.contract.service import Selection
+from steptrace_dashboard.shell.links import task_link
+from steptrace_replay.contract import advice
 from tests.dashboard.browsing import detail, settle, visit
 from tests.servers import serving
 from tests.support import ROOT

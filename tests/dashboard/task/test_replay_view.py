@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from steptrace_dashboard.task.replay_view import run_view
-from steptrace_replay import advice
+from steptrace_replay.contract import advice
 
 
 @pytest.mark.parametrize(("level", "tone"), [("os", "neutral"), ("python", "warn")])

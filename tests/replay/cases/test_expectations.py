@@ -1,6 +1,6 @@
 import pytest
 
-from steptrace_analysis.build import build_task
+from steptrace_analysis.tasks.build import build_task
 from steptrace_replay.cases.files import parse_cases
 
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from steptrace_replay.api import replay_task
 from steptrace_replay.cases.report import explain, pass_k
 from steptrace_replay.cases.writing import write_case
+from steptrace_replay.host.replayer import replay_task
 from tests.replay.cases import agents
 from tests.replay.support import record
 from tests.support import FIXTURES

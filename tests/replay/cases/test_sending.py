@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from steptrace_analysis.errors import BadInputError
-from steptrace_analysis.eval_results import as_tested, reason
-from steptrace_analysis.evals import arrange
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.evals.results import as_tested, reason
+from steptrace_analysis.evals.runs import arrange
 from steptrace_replay.cases.judging import not_run
 from steptrace_replay.cases.sending import Outbox
 

@@ -7,13 +7,13 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from steptrace_analysis.build import build_task
-from steptrace_analysis.service import Selection
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.tasks.build import build_task
 from steptrace_app.demo import traffic
 from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.report import explain
 from steptrace_replay.cases.writing import case_name, write_case
-from steptrace_replay.steps import own_steps
+from steptrace_replay.recorded.steps import own_steps
 from tests.collector.otlp.corpus import RUNS, records
 from tests.replay.cases import agents
 from tests.replay.cases.test_expectations import call, problems, run_of

@@ -4,10 +4,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from steptrace_analysis.service import Selection
-from steptrace_analysis.settings import Settings
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
-from steptrace_store.opening import open_engine
+from steptrace_store.engines.opening import open_engine
 
 
 @pytest.mark.parametrize("zone", ["America/Los_Angeles", "Australia/Lord_Howe", "Asia/Shanghai"])

@@ -4,20 +4,21 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from steptrace_store.arrow import to_arrow
-from steptrace_store.engine import Append, Remove
-from steptrace_store.engines import duck, duck_upkeep
-from steptrace_store.opening import open_engine
-from steptrace_store.tables import pending, records
+from steptrace_store.engines.duckdb import engine as duck
+from steptrace_store.engines.duckdb import upkeep
+from steptrace_store.engines.opening import open_engine
+from steptrace_store.engines.protocol import Append, Remove
+from steptrace_store.schema.arrow import to_arrow
+from steptrace_store.schema.tables import pending, records
 
 
 @pytest.fixture
 def engine(tmp_path, monkeypatch):
     """It has a checkpoint at every second write, and merges three groups at a time."""
     monkeypatch.setitem(duck._CONFIG, "checkpoint_threshold", "30KB")
-    monkeypatch.setattr(duck_upkeep, "_MERGED_AT_ONCE", 3)
-    monkeypatch.setattr(duck_upkeep, "_DEAD_ROWS_IGNORED", 0)
-    monkeypatch.setattr(duck_upkeep, "_MOST_ROWS_MOVED", 10_000)
+    monkeypatch.setattr(upkeep, "_MERGED_AT_ONCE", 3)
+    monkeypatch.setattr(upkeep, "_DEAD_ROWS_IGNORED", 0)
+    monkeypatch.setattr(upkeep, "_MOST_ROWS_MOVED", 10_000)
     with closing(open_engine(str(tmp_path / "a.duckdb"))) as engine:
         yield engine
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from steptrace_analysis.errors import BadInputError, LockedError, UnavailableError
-from steptrace_analysis.formats import one_line
+from steptrace_analysis.contract.errors import BadInputError, LockedError, UnavailableError
+from steptrace_analysis.wording.formats import one_line
 from steptrace_store.engines.clickhouse import sql
-from steptrace_store.locations import Embedded, Server
+from steptrace_store.engines.locations import Embedded, Server
 
 if TYPE_CHECKING:
     from clickhouse_connect.driver import Client

@@ -11,12 +11,15 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
-from steptrace_analysis.errors import BadInputError
+from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.jsontext import dumps
-from steptrace_analysis.operations import ServerSettings
-from steptrace_store import meta, sources, tables
-from steptrace_store.arrow import from_arrow
-from steptrace_store.engine import (
+from steptrace_analysis.settings.server import ServerSettings
+from steptrace_store.engines.clickhouse.connections import Connections
+from steptrace_store.engines.clickhouse.layout import Layout
+from steptrace_store.engines.clickhouse.packing import packed, unpacked
+from steptrace_store.engines.clickhouse.sql import condition_sql, literal, to_sql
+from steptrace_store.engines.locations import Embedded, Server
+from steptrace_store.engines.protocol import (
     Append,
     Batch,
     Change,
@@ -30,12 +33,10 @@ from steptrace_store.engine import (
     Settle,
     WriteCopy,
 )
-from steptrace_store.engines.clickhouse.connections import Connections
-from steptrace_store.engines.clickhouse.layout import Layout
-from steptrace_store.engines.clickhouse.packing import packed, unpacked
-from steptrace_store.engines.clickhouse.sql import condition_sql, literal, to_sql
-from steptrace_store.locations import Embedded, Server
-from steptrace_store.marks import marks
+from steptrace_store.records import sources
+from steptrace_store.schema import meta, tables
+from steptrace_store.schema.arrow import from_arrow
+from steptrace_store.schema.marks import marks
 
 GIVEN_UP_AFTER_S = 120
 """Records whose writer has not marked them by then are assembled all the same."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from steptrace_store import marks, tables
+from steptrace_store.schema import marks, tables
 
 PARTS = tuple(table for table in tables.DERIVED_TABLES if table is not tables.tasks)
 """Their rows are arrays in the row of their task or trace, so one insert replaces all or none."""

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from steptrace_store import tables
-from steptrace_store.arrow import schema_of
-from steptrace_store.engine import Replace
 from steptrace_store.engines.clickhouse.layout import PARTS, arrays_of, owner_of
+from steptrace_store.engines.protocol import Replace
+from steptrace_store.schema import tables
+from steptrace_store.schema.arrow import schema_of
 
 
 def packed(change: Replace) -> pa.Table:

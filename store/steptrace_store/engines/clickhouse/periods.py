@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.sql import operators
 
-from steptrace_store.tables import steps, tasks
+from steptrace_store.schema.tables import steps, tasks
 
 _TIMES = {tasks.c.started_at, tasks.c.last_event_at, steps.c.started_at}
 

@@ -13,8 +13,8 @@ from sqlalchemy.sql.compiler import IdentifierPreparer, SQLCompiler
 
 from steptrace_store.engines.clickhouse.layout import type_of
 from steptrace_store.engines.clickhouse.periods import active_since, earliest
-from steptrace_store.functions import InList, Lines, PeriodStart
-from steptrace_store.tables import tasks
+from steptrace_store.schema.functions import InList, Lines, PeriodStart
+from steptrace_store.schema.tables import tasks
 
 View = Callable[[sa.Table, Collection[str], str | None], str]
 

@@ -1,0 +1,1 @@
+"""Aligns two runs, and says what differs."""

@@ -1,0 +1,1 @@
+"""The ``Service``, with its shapes, its errors and the search language."""

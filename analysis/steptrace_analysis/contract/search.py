@@ -1,0 +1,151 @@
+"""The search language: text in, terms out. What is no valid term is searched as text."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from difflib import get_close_matches
+from typing import Literal, cast, get_args
+
+from steptrace.event.fields import SEARCHED
+from steptrace_analysis.contract.errors import BadInputError, TooLargeError
+from steptrace_analysis.contract.periods import parse_moment
+from steptrace_analysis.contract.service import Selection
+from steptrace_analysis.contract.task import Outcome
+
+MAX_QUERY_CHARS = 2000
+MAX_TERMS = 50
+
+Operator = Literal[":", "<", "<=", ">", ">="]
+
+TEXT_FIELDS = (
+    *SEARCHED,
+    *("id", "trace", "outcome", "reason", "finding", "project", "goal", "version", "user"),
+    *("conversation", "case", "origin", "replay_of", "basis", "tool", "failed_tool", "error_code"),
+    *("first_model", "first_agent", "first_policy_version", "first_finding"),
+    *("last_failed_tool", "last_error", "path", "scored", "score_source"),
+)
+NUMBER_FIELDS = ("cost", "steps", "tokens", "latency", "failures", "risk", "unpriced")
+TRUTH_FIELDS = ("success", "verdict", "asked_approval", "wasteful", "unnamed_model")
+TIME_FIELDS = ("since", "until", "active_since")
+FIELDS = TEXT_FIELDS + NUMBER_FIELDS + TRUTH_FIELDS + TIME_FIELDS
+
+_ALIASES = {
+    **{f"{name}_id": name for name in ("trace", "user", "conversation", "case")},
+    **{names[0]: search for search, names in SEARCHED.items() if len(names) == 1},
+    "task": "id",
+    "task_id": "id",
+    "tool_name": "tool",
+    "args_hash": "hash",
+    "cost_usd": "cost",
+    "step_count": "steps",
+}
+_TRUTH = {"true": True, "yes": True, "false": False, "no": False, "null": None, "unknown": None}
+_UNITS = {"": 1, "k": 1e3}
+_TIME_UNITS = {"": 1, "ms": 1, "s": 1e3, "m": 60e3, "min": 60e3, "h": 3600e3}
+_QUOTED = r'"(?P<quoted>(?:[^"\\]|\\.)*)"|“(?P<curly>[^”]*)”'
+_TOKEN = re.compile(
+    r"(?P<negated>-(?=\S))?"
+    r"(?:(?P<field>[A-Za-z_][\w.-]*)(?:[:：]?(?P<operator>[<>]=?)|[:：=])(?=\S))?"
+    rf"(?:{_QUOTED}|(?P<bare>\S+))",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Term:
+    """A task matches when any of the values does."""
+
+    field: str
+    """One of ``FIELDS``, or ``text``, ``attr`` or ``score``."""
+    values: tuple[str | float | bool | datetime | None, ...]
+    operator: Operator = ":"
+    negated: bool = False
+    literal: bool = False
+    """The value was quoted, so a ``*`` in it is no wildcard."""
+    key: str = ""
+    """Which attribute or score."""
+
+
+@dataclass
+class Search:
+    """A task matches when all the terms do."""
+
+    now: datetime
+    timezone: str
+    terms: list[Term] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)
+
+
+def parse_selection(selection: Selection, timezone: str, now: datetime) -> Search:
+    if len(selection.q) > MAX_QUERY_CHARS:
+        raise TooLargeError(
+            f"the search has {len(selection.q):,} characters; the limit is {MAX_QUERY_CHARS:,}"
+        )
+    search = Search(now, timezone)
+    tokens = list(_TOKEN.finditer(selection.q.encode(errors="replace").decode()))
+    if len(tokens) > MAX_TERMS:
+        raise TooLargeError(
+            f"the search has {len(tokens)} terms, over the limit of {MAX_TERMS}; quote a phrase"
+        )
+    search.terms = [_term(token, search) for token in tokens]
+    for name, text in (("since", selection.since), ("until", selection.until)):
+        try:
+            search.terms += [Term(name, (parse_moment(text, timezone, now),))] if text else []
+        except BadInputError as error:
+            raise BadInputError(f"{name}: {error}") from None
+    return search
+
+
+def quote(value: str) -> str:
+    """A value as it has to be typed to stand for itself."""
+    if re.fullmatch(r"\w[\w./@+-]*", value):
+        return value
+    return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _term(token: re.Match[str], search: Search) -> Term:
+    negated, literal = bool(token["negated"]), token["bare"] is None
+    value = token["bare"] or token["curly"] or re.sub(r'\\(["\\])', r"\1", token["quoted"] or "")
+    if token["field"] is None:
+        return Term("text", (value,), negated=negated, literal=literal)
+    head, _, key = token["field"].partition(".")
+    name = _ALIASES.get(head.lower(), head.lower())
+    operator = cast("Operator", token["operator"] or ":")
+    try:
+        if (name in FIELDS and not key) or (name in ("attr", "score") and key):
+            texts = [value] if literal else [text for text in re.split("[,，]", value) if text]
+            values = tuple(_value(name, operator, text, search) for text in texts or [value])
+            return Term(name, values, operator, negated, literal, key)
+        if close := get_close_matches(token["field"].lower(), FIELDS, n=1, cutoff=0.7):
+            raise BadInputError(f"there is no field {token['field']!r}; did you mean {close[0]}?")
+    except BadInputError as error:
+        search.hints.append(f"{token[0]} was searched as text: {error}")
+    return Term("text", (token[0][negated:],), negated=negated, literal=True)
+
+
+def _value(
+    name: str, operator: Operator, text: str, search: Search
+) -> str | float | bool | datetime | None:
+    if name in NUMBER_FIELDS:
+        return _number(text, _TIME_UNITS if name == "latency" else _UNITS)
+    if name == "score" and (operator != ":" or re.fullmatch(r"-?[\d.]+", text)):
+        return _number(text, _UNITS)
+    if operator != ":":
+        raise BadInputError(f"{name} takes a colon; only {', '.join(NUMBER_FIELDS)} compare")
+    if name in TIME_FIELDS:
+        return parse_moment(text, search.timezone, search.now)
+    if name in TRUTH_FIELDS:
+        if text.lower() not in _TRUTH:
+            raise BadInputError(f"{name} is true, false or unknown")
+        return _TRUTH[text.lower()]
+    if name == "outcome" and "*" not in text and text.lower() not in get_args(Outcome):
+        search.hints.append(f"{text!r} is not an outcome; use {', '.join(get_args(Outcome))}")
+    return text
+
+
+def _number(text: str, units: dict[str, float]) -> float:
+    match = re.fullmatch(r"\$?(-?(?:\d+\.?\d*|\.\d+))([a-z]*)", text.lower())
+    if not match or match[2] not in units or not math.isfinite(float(match[1])):
+        raise BadInputError(f"{text!r} is not a number")
+    return float(match[1]) * units[match[2]]

@@ -1,0 +1,265 @@
+"""The one interface behind the HTTP API, the commands and the pages."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NotRequired, Protocol
+
+from typing_extensions import TypedDict
+
+from steptrace.event import Step
+from steptrace_analysis.alerts.shapes import Alert
+from steptrace_analysis.contract.periods import Period as Period
+from steptrace_analysis.contract.records import Record, Rejection
+from steptrace_analysis.contract.task import Counters, Task, TaskSummary
+from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.review.shapes import Changes, Contrast, Review
+
+STEPS_PER_PAGE = 1000
+"""How many steps the API returns with a task, unless it is asked for another number."""
+
+Sort = Literal["newest", "oldest", "cost", "steps", "latency", "failures"]
+GroupBy = Literal[
+    Period,
+    "outcome",
+    "step_count",
+    "project",
+    "goal",
+    "agent_id",
+    "version",
+    "model",
+    "policy_version",
+    "user_id",
+    "case_id",
+]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which tasks: a search, and the period in which they started (``until`` excluded).
+
+    A time is ISO 8601, a date in the configured time zone, or an age such as ``24h``. Replays
+    and test runs are left out unless the search names ``origin``, ``replay_of`` or their id.
+    """
+
+    q: str = ""
+    since: str | None = None
+    until: str | None = None
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """The tasks, of any origin, that meet all that is given."""
+
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012 - an ignored condition deletes more
+
+    task_ids: tuple[str, ...] = ()
+    user_id: str | None = None
+    before: str | None = None
+    dry_run: bool = False
+
+
+class Deleted(TypedDict):
+    tasks: int
+    replays: int
+    """Of those tasks, beyond the ones that were selected themselves."""
+    task_ids: list[str]
+    """The first few."""
+    dry_run: bool
+
+
+class Receipt(TypedDict):
+    accepted: int
+    rejected: list[Rejection]
+
+
+class TaskPage(TypedDict):
+    tasks: list[TaskSummary]
+    next_cursor: str | None
+    timezone: str
+    hints: list[str]
+    """How to correct the search, such as the field that a misspelt one resembles."""
+
+
+class Figures(Counters):
+    tasks: int
+    succeeded: int
+    rated: int
+    """The tasks whose ``success`` is not null: the divisor of ``success_rate``."""
+    success_rate: float | None
+    successes_judged: int
+    successes_declared: int
+    successes_inferred: int
+    successes_with_findings: int
+    steps: int
+    mean_steps: float | None
+    tool_failure_rate: float | None
+    cost_per_task: float | None
+    cost_per_success: float | None
+    """Both are over the tasks whose whole cost is known."""
+    untimed_tasks: int
+    """The tasks without times, which are dated by when they were received."""
+    first_started_at: str | None
+    last_started_at: str | None
+
+
+class Group(Figures):
+    key: str | int | None
+    """The value grouped by. For a period, its local start: ``2026-11-02`` or ``…T09:00+08:00``."""
+
+
+class Stats(Figures):
+    timezone: str
+    hints: list[str]
+    groups: NotRequired[list[Group]]
+
+
+class ToolPeriod(TypedDict):
+    key: str
+    calls: int
+    failures: int
+
+
+class ToolFigures(TypedDict):
+    tool_name: str | None
+    calls: int
+    failures: int
+    mean_latency_ms: float | None
+    trend: list[ToolPeriod]
+    """By when the task started, oldest first. A period without calls is left out."""
+
+
+class Overview(TypedDict):
+    stats: Stats
+    """Grouped by outcome."""
+    bucket: Period
+    """The length of ``periods``, chosen to make a readable trend."""
+    periods: list[Group]
+    step_counts: list[Group]
+    breakdown: list[Group]
+    tools: list[ToolFigures]
+    """The busiest first."""
+    failures: list[TaskSummary]
+    """The latest few."""
+
+
+class Similar(TypedDict):
+    failures: list[TaskSummary]
+    """Other tasks that failed in the same way, newest first."""
+    success: TaskSummary | None
+    """The successful task that is most like this one."""
+
+
+class Intake(TypedDict):
+    """What came through one door since the server started."""
+
+    source: str
+    """For instance ``steps``, ``scores``, ``traces/http`` or ``logs/grpc``."""
+    requests: int
+    accepted: int
+    rejected: int
+    last_at: str | None
+
+
+class Problem(TypedDict):
+    source: str
+    reason: str
+    count: int
+    last_at: str
+
+
+class Status(TypedDict):
+    database: str
+    size_bytes: int | None
+    started_at: str
+    tasks: int
+    """Of every origin."""
+    records: int
+    pending_batches: int
+    rebuilding: bool
+    intake: list[Intake]
+    rejections: list[Problem]
+    """The latest reasons for refusing input."""
+    set_aside: list[Problem]
+    """Stored records that could not be made into steps."""
+
+
+class Service(Protocol):
+    """A write that returns is on disk, and every read that starts afterwards sees it.
+
+    Writes are safe to repeat. Failures are those of ``errors.py``. The caller may change
+    what it receives.
+    """
+
+    def add_steps(self, events: Sequence[Any]) -> Receipt:
+        """Store step events in any accepted spelling. Bad ones don't stop the rest."""
+
+    def add_scores(self, scores: Sequence[Any]) -> Receipt: ...
+
+    def add_records(self, records: Sequence[Record]) -> None:
+        """Store records that are already decoded, from a file or an export."""
+
+    def find_tasks(
+        self,
+        selection: Selection,
+        *,
+        sort: Sort = "newest",
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> TaskPage: ...
+
+    def get_task(self, task_id: str, *, offset: int = 0, limit: int | None = None) -> Task:
+        """The task with this task id or trace id, with whole steps: all of them by default."""
+
+    def iter_tasks(self, selection: Selection) -> Iterator[Task]:
+        """Every selected task, whole, in no set order. Far quicker than getting each by id."""
+
+    def get_outline(self, task_id: str) -> Task:
+        """The same at once for a task of any size: all steps, without their payloads.
+
+        A step keeps its ids, kind, name, times, agent, model, tool, hash, policy result, tokens,
+        cost, error and terminal, and short text forms of its states, candidates and choice.
+        ``input`` and ``output`` are ``None``.
+        """
+
+    def get_step(self, task_id: str, step_id: str) -> Step:
+        """One whole step, reading only the records it was made from."""
+
+    def find_similar(self, task_id: str) -> Similar: ...
+
+    def stats(self, selection: Selection, *, group_by: GroupBy | None = None) -> Stats: ...
+
+    def overview(self, selection: Selection, *, by: GroupBy = "goal") -> Overview:
+        """One read for a whole page. ``by`` makes its ``breakdown``."""
+
+    def review(self, selection: Selection, contrast: Contrast) -> Review:
+        """A period, by default the last seven days, against the one before; see ``Contrast``."""
+
+    def changes(self, selection: Selection, contrast: Contrast) -> Changes:
+        """The same without its tables."""
+
+    def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
+        """Ended tasks without a verdict, in an order that is random but fixed."""
+
+    def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
+        """Here the period selects calls, whenever their tasks started."""
+
+    def spend_rows(self, selection: Selection) -> list[SpendRow]:
+        """Spend by day and by every dimension, replays and test runs included."""
+
+    def alerts(self, *, limit: int = 50) -> list[Alert]:
+        """The open ones, and then the past ones, newest first."""
+
+    def export(self, selection: Selection) -> Iterator[Record]:
+        """The source records of the selected tasks; with no selection, all that are stored."""
+
+    def delete(self, deletion: Deletion) -> Deleted:
+        """Remove tasks with their records, scores, derived rows and replays."""
+
+    def backup(self, path: Path) -> None:
+        """Write a copy of the database, as of one moment, to a file that doesn't exist yet."""
+
+    def rebuild(self) -> None:
+        """Derive every task again from the source records."""
+
+    def status(self) -> Status: ...

@@ -1,0 +1,1 @@
+"""Figures, steps and reports as text, the same wherever they are shown."""

@@ -1,0 +1,62 @@
+"""Tables and headline figures as plain text, which a page and a report each draw their own way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from steptrace_analysis.review.shapes import TaskSearch
+from steptrace_analysis.wording.formats import count, money
+from steptrace_analysis.wording.tones import Tone
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A cell that is more than its text."""
+
+    text: str
+    search: TaskSearch | None = None
+    """The tasks behind it."""
+    task_id: str | None = None
+    tone: Tone | None = None
+    """Makes it a badge."""
+
+
+@dataclass(frozen=True)
+class Spark:
+    """A small bar chart in a cell."""
+
+    bars: Sequence[tuple[str, float | None]]
+    """A caption and a value for each."""
+
+    @property
+    def heights(self) -> list[float]:
+        most = max((value or 0 for _, value in self.bars), default=0)
+        return [(value or 0) / most if most else 0 for _, value in self.bars]
+
+
+SheetCell = str | Entry | Spark
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    note: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[SheetCell]]
+    text: int = 1
+    """How many of the first columns hold text. The rest hold figures."""
+
+
+@dataclass(frozen=True)
+class Headline:
+    label: str
+    value: str
+    notes: Sequence[str]
+    """What it leaves out, or what to hold it against. Empty ones are skipped."""
+    search: TaskSearch
+
+
+def spend(usd: float | None, unpriced_calls: int) -> str:
+    """An amount beside the calls that it leaves out."""
+    if usd is not None and unpriced_calls:
+        return f"{money(usd)} + {count(unpriced_calls, 'unpriced call')}"
+    return money(usd)

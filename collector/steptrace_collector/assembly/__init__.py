@@ -1,0 +1,1 @@
+"""Source records to tasks: linking, reconciling and assembling."""

@@ -1,0 +1,1 @@
+"""Source records and flat steps to files."""

@@ -1,1 +1,0 @@
-"""Files in and out: importers for each format, and the export archive."""

@@ -1,0 +1,101 @@
+"""What an import has stored and what it could not, in bounded memory."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from steptrace_analysis.wording.formats import count
+from steptrace_collector.exporting.verification import Verified
+from steptrace_collector.importers.reader import Chunk, FileProblem
+
+MAX_PROBLEMS = 1000
+"""More are counted but not listed: a wrong encoding, say, gives one for every line."""
+
+_MAX_IDS = 200_000
+_NOUNS = {"step": "event", "score": "score", "span": "span", "log": "log record"}
+
+
+@dataclass
+class Tally:
+    records: Counter[str] = field(default_factory=Counter)
+    task_ids: set[str] = field(default_factory=set)
+    trace_ids: set[str] = field(default_factory=set)
+    unordered: int = 0
+    """Step events with neither a time nor a ``seq``."""
+    skipped: list[str] = field(default_factory=list)
+    problems: list[FileProblem] = field(default_factory=list)
+    problem_count: int = 0
+    verified: list[Verified] = field(default_factory=list)
+
+    def add(self, file: str, chunk: Chunk) -> list[FileProblem]:
+        """Returns the problems that are newly listed."""
+        for record in chunk.records:
+            self.records[record.kind] += 1
+            ids = self.task_ids if record.kind in ("step", "score") else self.trace_ids
+            if len(ids) < _MAX_IDS:
+                ids.add(record.stream)
+            if (
+                record.kind == "step"
+                and "seq" not in record.body
+                and "started_at" not in record.body
+            ):
+                self.unordered += 1
+        if chunk.skipped:
+            self.skipped.append(file)
+        listed = chunk.problems[: MAX_PROBLEMS - len(self.problems)]
+        self.problems += listed
+        self.problem_count += len(chunk.problems)
+        return listed
+
+    def as_json(self) -> dict[str, Any]:
+        """A number of ids is null when there were too many to count."""
+        return {
+            "accepted": self.records.total(),
+            "records": {kind: self.records[kind] for kind in _NOUNS},
+            "tasks": len(self.task_ids) if len(self.task_ids) < _MAX_IDS else None,
+            "traces": len(self.trace_ids) if len(self.trace_ids) < _MAX_IDS else None,
+            "skipped": self.skipped,
+            "problem_count": self.problem_count,
+            "problems": [asdict(problem) for problem in self.problems],
+            "verified": [
+                {
+                    "file": v.file,
+                    "complete": v.is_complete,
+                    "expected": v.expected,
+                    "found": v.found,
+                }
+                for v in self.verified
+            ],
+        }
+
+    def sentence(self) -> str:
+        parts = []
+        for kinds, ids, owner in (
+            (("step", "score"), self.task_ids, "task"),
+            (("span", "log"), self.trace_ids, "trace"),
+        ):
+            if ids:
+                what = " and ".join(
+                    count(self.records[k], _NOUNS[k]) for k in kinds if self.records[k]
+                )
+                bound = "at least " if len(ids) >= _MAX_IDS else ""
+                parts.append(f"{what} of {bound}{count(len(ids), owner)}")
+        return f"Stored {', and '.join(parts)}." if parts else "Stored nothing."
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.skipped:
+            names = ", ".join(self.skipped[:3]) + (", …" if len(self.skipped) > 3 else "")
+            notes.append(f"Skipped {count(len(self.skipped), 'file')} in no known format: {names}")
+        if self.unordered > 1:
+            notes.append(
+                f"{count(self.unordered, 'event')} have neither a time nor a seq, so their order"
+                " within a task is unknown."
+            )
+        if self.problem_count:
+            shown = f" (the first {MAX_PROBLEMS:,} are above)" * (self.problem_count > MAX_PROBLEMS)
+            notes.append(
+                f"{count(self.problem_count, 'problem')}{shown}. After a fix, import again:"
+                " what is already stored does not count twice."
+            )
+        return notes

@@ -1,0 +1,168 @@
+"""A chat transcript in any provider's style, as one task."""
+
+import re
+from typing import Any
+
+from steptrace.event.fields import TOKEN_FIELDS
+from steptrace_analysis.contract.records import Record
+from steptrace_analysis.jsontext import as_text, parse_if_json
+from steptrace_analysis.messages import Message, normalise_messages
+from steptrace_collector.events.errors import FieldError, UnusableError, quoted
+from steptrace_collector.events.fields import coerce_field
+from steptrace_collector.events.identity import Occurrences, content_id
+from steptrace_collector.events.notation import Notation
+from steptrace_collector.events.numbers import parse_number
+from steptrace_collector.events.spellings import snake_case
+from steptrace_collector.events.steps import field_named, step_record
+from steptrace_collector.importers.turns import Conversation, usage_fields
+
+_MESSAGE_KEYS = ("messages", "traj", "trajectory", "conversation")
+_RUN_KEYS = frozenset({"run_id", "id", "trial", "reward", "system", "tools", "usage", "response"})
+_HANDS_OVER = re.compile(r"escalat|(transfer|hand_?(off|over)).*human|转人工", re.IGNORECASE)
+
+
+def messages_key(run: dict[str, Any]) -> str | None:
+    """In a table, the list may be JSON text."""
+    for key, value in run.items():
+        is_list = type(value) is list or (type(value) is str and value.startswith("[{"))
+        if is_list and snake_case(key) in _MESSAGE_KEYS:
+            return key
+    return None
+
+
+def records(
+    run: dict[str, Any], original: Any, notation: Notation, occurrences: Occurrences
+) -> list[Record]:
+    """The id comes from ``original``, the run as the file has it. Raises ``FieldError``."""
+    key = messages_key(run)
+    messages = parse_if_json(run[key]) if key else None
+    if not isinstance(messages, list):
+        raise FieldError(f"the messages are {quoted(messages)}, not a JSON list")
+    task = {
+        _run_key(name): value for name, value in run.items() if name != key and value is not None
+    }
+    task_id = _task_id(task, occurrences.numbered(content_id(original)))
+    conversation = _conversation(task, messages, notation)
+    task |= {"kind": "task", "seq": 0} | conversation.summary()
+    _add_verdict(task, notation)
+    if "terminal" not in task:
+        task |= _inferred_ending(task, conversation.steps)
+    if conversation.start:
+        task["started_at"] = conversation.start
+
+    steps = [task, *conversation.steps]
+    for seq, step in enumerate(steps):
+        step |= {"task_id": task_id, "seq": seq, "step_id": f"{step['kind']}-{seq}"}
+        if conversation.start:
+            step.setdefault("started_at", conversation.start)
+    return [step_record(step, notation, occurrences) for step in steps]
+
+
+def _run_key(key: str) -> str:
+    """Here ``run_id`` is no other name for ``task_id``, which names the case."""
+    name = snake_case(key)
+    return name if name in _RUN_KEYS else field_named(key) or key
+
+
+def _task_id(task: dict[str, Any], digest: str) -> str:
+    """Something to recognise the run by, then enough of its digest to tell it from others."""
+    if "task_id" in task:
+        task.setdefault("case_id", task.pop("task_id"))
+    # Left as they are, these would be read as the task's id, or join it to a trace.
+    own_ids = {name: task.pop(name) for name in ("run_id", "trace_id") if name in task}
+    task |= {f"source_{name}": value for name, value in own_ids.items()}
+    words = [next(iter(own_ids.values()), task.get("id"))]
+    if words == [None] and "case_id" in task:
+        words = ["case", task["case_id"], *(["trial", task["trial"]] if "trial" in task else [])]
+    label = "-".join(
+        re.sub(r"[^\w.-]+", "-", as_text(word))[:48] for word in words if word is not None
+    )
+    return f"{label}-{digest[:12]}{digest[20:]}" if label else f"chat-{digest}"
+
+
+def _conversation(task: dict[str, Any], sent: list[Any], notation: Notation) -> Conversation:
+    """Takes from ``task`` what belongs to the calls."""
+    defaults: dict[str, Any] = {
+        name: task.pop(name) for name in ("model", "provider") if name in task
+    }
+    if offered := _tool_names(task.get("tools")):
+        defaults["candidates"] = offered
+    conversation = Conversation(defaults, notation)
+    conversation.tick(task.pop("started_at", None))
+    if system := task.pop("system", None):
+        conversation.add({}, _read({"role": "system", "content": system}, "system"))
+    if any(map(_is_part_of_a_turn, sent)):
+        # The Responses API spreads one turn over several items, so they are read together.
+        conversation.add({}, _read(sent, "the list of messages"))
+    else:
+        for number, raw in enumerate(sent, 1):
+            try:
+                conversation.add(raw if isinstance(raw, dict) else {}, _read([raw], "it"))
+            except FieldError as error:
+                raise FieldError(f"message {number}: {error}") from None
+    if answer := normalise_messages(response := task.get("response")):
+        conversation.add(response if isinstance(response, dict) else {}, answer)
+        del task["response"]
+    calls = [step for step in conversation.steps if step["kind"] == "model"]
+    if len(calls) == 1 and "input_tokens" not in calls[0]:
+        calls[0] |= {name: task.pop(name) for name in (*TOKEN_FIELDS, "cost_usd") if name in task}
+        calls[0] |= usage_fields(task.get("usage"), notation)
+    return conversation
+
+
+def _is_part_of_a_turn(raw: Any) -> bool:
+    if not isinstance(raw, dict) or "role" in raw:
+        return False
+    return "call_id" in raw or raw.get("type") == "reasoning"
+
+
+def _read(value: Any, what: str) -> list[Message]:
+    messages = normalise_messages(value)
+    if messages is None:
+        raise FieldError(f"{what} is {quoted(value)}: a message needs a role and content")
+    return messages
+
+
+def _tool_names(tools: Any) -> list[str]:
+    names = []
+    for tool in tools if isinstance(tools, list) else ():
+        match tool:
+            case {"function": {"name": str(name)}} | {"name": str(name)} | str(name):
+                names.append(name)
+    return names
+
+
+def _add_verdict(task: dict[str, Any], notation: Notation) -> None:
+    """Only a full reward is a success, as in the benchmarks that use the word."""
+    try:
+        if "success" in task:
+            task["success"] = coerce_field("success", task["success"])
+        elif isinstance(reward := task.get("reward"), bool):
+            task["success"] = reward
+        elif reward not in (None, "NaN"):
+            try:
+                task["success"] = parse_number(reward, notation) >= 1 - 1e-6
+            except FieldError as error:
+                raise type(error)(f"reward is {quoted(reward)}: {error}") from None
+    except UnusableError:
+        return
+
+
+def _inferred_ending(task: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:
+    turns = [step for step in steps if step["kind"] in ("model", "tool")]
+    last = turns[-1] if turns else {}
+    reason = None
+    if not turns:
+        terminal, reason = "failed", "the agent never answered"
+    elif last["kind"] == "tool" and "tool_result" not in last and not task.get("success"):
+        terminal, reason = "unknown", "the transcript ends before a tool's result"
+    elif any(_HANDS_OVER.search(step.get("tool_name", "")) for step in turns[-2:]):
+        terminal = "escalated"
+    elif steps[-1]["kind"] == "tool" and not task.get("success"):
+        terminal, reason = "failed", "the transcript ends before the agent's answer"
+    else:
+        terminal = "completed"
+    ending = {"terminal": terminal, "derived": ["terminal"]}
+    if reason and "terminal_reason" not in task:
+        ending |= {"terminal_reason": reason, "derived": ["terminal", "terminal_reason"]}
+    return ending

@@ -1,0 +1,36 @@
+"""Two look-ups that the browser makes directly, because a rerun of the page would be slower."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from steptrace_analysis.contract.errors import SteptraceError
+from steptrace_analysis.jsontext import dumps
+from steptrace_dashboard.shell.host import Host
+from steptrace_dashboard.shell.lookup import named_task
+from steptrace_dashboard.task.context import messages_seen
+from steptrace_dashboard.task.detail import step_detail
+from steptrace_dashboard.widgets.nodes import notice
+from steptrace_dashboard.widgets.rewording import reworded_step
+
+
+def page_routes(host: Host) -> list[Route]:
+    def step(request: Request) -> Response:
+        params = request.query_params
+        try:
+            found = host.service.get_step(params.get("task", ""), params.get("step", ""))
+            seen = messages_seen(host.service, found, params.get("model"))
+        except SteptraceError as error:
+            return _json(notice(str(error), tone="bad"))
+        return _json(step_detail(reworded_step(found), seen, host.settings.timezone))
+
+    def lookup(request: Request) -> Response:
+        return _json(named_task(host.service, request.query_params.get("q", "")))
+
+    return [Route("/dashboard/step", step), Route("/dashboard/lookup", lookup)]
+
+
+def _json(content: object) -> Response:
+    return Response(
+        dumps(content), media_type="application/json", headers={"Cache-Control": "no-store"}
+    )

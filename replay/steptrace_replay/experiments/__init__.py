@@ -1,0 +1,1 @@
+"""Many replays: sweeps, trials and cohorts."""

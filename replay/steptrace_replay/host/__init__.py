@@ -1,0 +1,1 @@
+"""Starts and isolates a run, and judges its result."""

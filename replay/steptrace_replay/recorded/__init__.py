@@ -1,0 +1,1 @@
+"""Reads a recorded task, for the host and the worker alike."""

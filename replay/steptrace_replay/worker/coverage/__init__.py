@@ -1,0 +1,1 @@
+"""Keeps a model's request for a tool from the agent unless a mock will answer it."""

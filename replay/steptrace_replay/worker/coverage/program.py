@@ -1,0 +1,108 @@
+"""The agent's own code, as opposed to its libraries: its functions, and what is bound to a name."""
+
+import functools
+import gc
+import inspect
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import FunctionType, MethodType
+from typing import Any
+
+from steptrace.recording.decorators import TARGET
+from steptrace.recording.targets import Target
+from steptrace_replay.worker.coverage.traps import code_of
+
+_LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<")
+_OURS = ("steptrace", "steptrace_replay", "steptrace_analysis", "__main__")
+
+
+def is_library(file: str, module: str) -> bool:
+    installed = file.startswith(_LIBRARIES) or "site-packages" in file
+    return installed or module.partition(".")[0] in _OURS
+
+
+def tool_behind(thing: Any) -> Target | None:
+    """What ``@steptrace.tool`` was told, if calling ``thing`` goes through it."""
+    function = _bare(thing)
+    target = vars(function).get(TARGET) if type(function) is FunctionType else None
+    return target if target is not None and target.hook == "tool" else None
+
+
+def place_of(function: FunctionType) -> str:
+    code = code_of(function)
+    return f"{code.co_name} ({Path(code.co_filename).name}:{code.co_firstlineno})"
+
+
+def _bare(thing: Any) -> Any:
+    while issubclass(type(thing), functools.partial | MethodType | staticmethod | classmethod):
+        thing = thing.func if isinstance(thing, functools.partial) else thing.__func__
+    return thing
+
+
+class Program:
+    """Objects are looked at by their type alone, since asking a lazy proxy anything wakes it."""
+
+    def __init__(self, agent: str) -> None:
+        self._package = agent.rpartition(":")[0].partition(".")[0]
+        self._frozen: list[Any] = []
+        self._frozen_functions: list[FunctionType] = []
+
+    def freeze(self) -> None:
+        """``gc.freeze``, which would otherwise hide from this class all that exists so far."""
+        self._frozen_functions = self.functions()
+        self._frozen += gc.get_objects()
+        gc.freeze()
+
+    def owns(self, thing: Any) -> bool:
+        if type(thing) is not FunctionType:
+            return False
+        module = str(thing.__globals__.get("__name__"))
+        file = code_of(thing).co_filename
+        return module.partition(".")[0] == self._package or not is_library(file, module)
+
+    def functions(self) -> list[FunctionType]:
+        """The agent's own, and the wrappers that ``@steptrace.tool`` made."""
+        found = (thing for thing in gc.get_objects() if type(thing) is FunctionType)
+        return self._frozen_functions + [f for f in found if self.owns(f) or tool_behind(f)]
+
+    def tools(self) -> list[Target]:
+        return [target for function in self.functions() if (target := tool_behind(function))]
+
+    def body_of(self, thing: Any) -> FunctionType | None:
+        """The agent's own function under any decorators."""
+        function = _bare(thing)
+        with suppress(Exception):
+            function = _bare(inspect.unwrap(function)) if callable(function) else function
+        return function if self.owns(function) else None
+
+    def bound_to(self, name: str) -> Iterator[Any]:
+        """What a dispatcher could find under a tool's name: in a table, or as a tool object."""
+        owners = {f.__globals__.get("__name__") for f in self.functions() if self.owns(f)}
+        for thing in (*self._frozen, *gc.get_objects()):
+            kind = type(thing)
+            if issubclass(kind, dict):
+                entry = dict.get(thing, name)
+                yield from _members(entry) if entry is not None else ()
+            elif kind.__module__ in owners and inspect.getattr_static(thing, "name", 0) == name:
+                methods = (vars(base) for base in kind.__mro__)
+                yield from (m for each in methods for key, m in each.items() if _is_action(key))
+
+    def has_class(self, name: str) -> bool:
+        classes = (t for t in (*self._frozen, *gc.get_objects()) if issubclass(type(t), type))
+        return any(kind.__name__ == name for kind in classes)
+
+
+def _members(entry: Any) -> list[Any]:
+    """An entry may hold the function beside its schema."""
+    if type(entry) in (dict, tuple, list) and len(entry) < 10:
+        members = entry.values() if type(entry) is dict else entry
+    else:
+        members = [entry]
+    return [member for member in members if type(_bare(member)) is FunctionType]
+
+
+def _is_action(method: str) -> bool:
+    verbs = ("run", "arun", "call", "invoke", "ainvoke", "execute", "stream", "forward", "handle")
+    return method.lstrip("_").startswith(verbs)

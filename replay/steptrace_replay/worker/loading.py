@@ -1,0 +1,40 @@
+"""Finding the agent's function by its name."""
+
+import importlib
+import inspect
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from steptrace_analysis.contract.errors import BadInputError
+
+
+def load_agent(spec: str) -> Callable[[Any], Any]:
+    module_name, _, path = spec.rpartition(":")
+    if not module_name or not path:
+        raise BadInputError(f"{spec!r} is no agent; write module:function, as in shop.agent:handle")
+    module_name = module_name.removesuffix(".py").removeprefix("./").replace("/", ".")
+    sys.path.insert(0, str(Path.cwd()))
+    try:
+        found: Any = importlib.import_module(module_name)
+    except BaseException as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
+            f"{error.name}."
+        ):
+            raise BadInputError(
+                f"There is no module {module_name!r} in {Path.cwd()} or among the installed "
+                "packages. Run from the folder that holds it."
+            ) from None
+        traceback.print_exc()
+        raise BadInputError(f"Importing {module_name} raised {error!r}.") from None
+    try:
+        for name in path.split("."):
+            found = getattr(found, name)
+        inspect.signature(found).bind(None)
+    except AttributeError:
+        raise BadInputError(f"The module {module_name} has no function {path!r}.") from None
+    except (TypeError, ValueError):
+        raise BadInputError(f"{spec} must be a function of one argument: the input.") from None
+    return found  # type: ignore[no-any-return]

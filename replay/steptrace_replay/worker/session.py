@@ -1,0 +1,329 @@
+"""The SDK's runtime during a replay: calls are answered from a source, and nothing is sent."""
+
+import asyncio
+import inspect
+import json
+import threading
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import FunctionType
+from typing import Any, NoReturn, get_args
+from urllib.parse import urlsplit
+
+from opentelemetry.context import Context
+
+from steptrace import options
+from steptrace.delivery.encoding import encode
+from steptrace.event import Step, notes
+from steptrace.event.facts import has_failed, note
+from steptrace.event.fields import TOKEN_FIELDS
+from steptrace.recording.calls import Call
+from steptrace.recording.decorators import tool_names
+from steptrace.recording.failures import error_fields
+from steptrace.recording.propagation import Caller
+from steptrace.recording.runtime import Answer, Runtime
+from steptrace.recording.scope import Scope, current, enclosing
+from steptrace.recording.threads import follow_threads
+from steptrace.redaction.markers import holds_marker
+from steptrace_replay.contract.plan import Job
+from steptrace_replay.contract.result import Divergence
+from steptrace_replay.contract.run import Ending, Reporter
+from steptrace_replay.recorded.answers import AS_TEXT, Ask, Miss, Source
+from steptrace_replay.recorded.prompts import value_in
+from steptrace_replay.recorded.said import contains, said_in
+from steptrace_replay.recorded.steps import entries, is_inferred, result_of
+from steptrace_replay.recorded.tool_requests import offer_in, requests_in
+from steptrace_replay.recorded.wording import divergence_of
+from steptrace_replay.worker.coverage.check import Coverage, unmocked
+from steptrace_replay.worker.coverage.program import Program
+from steptrace_replay.worker.frameworks.substitute import FrameworkCall
+from steptrace_replay.worker.matching import key_problem
+from steptrace_replay.worker.playback import Recording
+from steptrace_replay.worker.raising import rebuild_error
+from steptrace_replay.worker.values import hints_of, rebuild
+from steptrace_replay.worker.whatif import MISS_CODE, WhatIf
+
+# What the function's body stated, or was read from its answer. Not the cost: this one is free.
+_CARRIED = (
+    *TOKEN_FIELDS,
+    *("provider", "model", "request_model", "tool_receipt", "tool_call_id", "side_effect"),
+    *("error_code", "error_message"),
+)
+_CANCEL_GRACE_S = 1.0
+_in_agent: ContextVar[bool] = ContextVar("steptrace.in_agent", default=False)
+
+
+class Session(Runtime):
+    """``stop`` is called at a miss, on whichever thread made the call, and must not return."""
+
+    fallback: Scope | None = None
+
+    def __init__(
+        self,
+        job: Job,
+        report: Reporter,
+        stop: Callable[[Divergence], NoReturn],
+        source: Source | None = None,
+        program: Program | None = None,
+    ) -> None:
+        """With the agent's ``program``, a model's turn is held back if it asks for a real tool."""
+        super().__init__()
+        self.job, self.report, self._stop = job, report, stop
+        self.asked = False
+        self.running_calls: list[Call] = []
+        """The calls whose bodies were let run."""
+        self._source = WhatIf(job, source or Recording(job["steps"], job["plan"]))
+        self._taking = threading.RLock()
+        self._coverage = Coverage(program, job["steps"], self._entered_tool) if program else None
+        self._live: dict[str, tuple[Ask, Scope]] = {}
+        """By step id, the model calls whose answers are not known yet."""
+        self._opened: set[str] = set()
+        self._hints: dict[int, tuple[object, Any]] = {}
+
+    def new_task_id(self) -> str:
+        """The agent sees the original's id, since it may use it in arguments."""
+        return self.job["task_id"]
+
+    def stored_id(self, task_id: str) -> str:
+        return self.job["replay_task_id"]
+
+    def emit(self, event: Step) -> None:
+        if event["kind"] == "task":
+            self._opened.add(event["step_id"])
+        if self.fallback and event.get("parent_id") == self.fallback.identity["step_id"]:
+            del event["parent_id"]
+        sent = json.loads(encode(event))  # Redacted and cut as in production.
+        if (watched := self.job.get("watch")) and holds_marker(sent.get("output")):
+            said = said_in(event)
+            self.report(held={event["step_id"]: [t for t in watched if contains(said, t)]})
+        self.report(event=sent)
+        if "output" in event and (live := self._live.pop(event["step_id"], None)):
+            self._hand_out(event, *live)
+
+    def flush(self, timeout_s: float) -> bool:
+        """What waits in the spool is production's, and the guard would refuse to send it."""
+        return True
+
+    def take(self, ask: Ask, scope: Scope) -> Step | None:
+        """The answer for the call that ``scope`` records. At a miss, it does not return."""
+        with self._taking:
+            self.asked = True
+            found = self._source.take(ask)
+        for remark in ask.remarks:
+            self.report(remark=divergence_of(ask.name, remark, scope))
+        for text in ask.notes:
+            self.report(note=text)
+        if isinstance(found, Miss):
+            self.miss(ask.name, found, scope)
+        if ask.hook == "model" and found is not None:
+            self._hand_out(found, ask, scope)
+        elif ask.hook == "model" and scope.identity:
+            self._live[scope.identity["step_id"]] = ask, scope
+        if found is not None:
+            fields = {name: value for name, value in found.items() if name in _CARRIED}
+            scope.pending = fields | scope.pending | {"replayed": True}
+            if "tool_args_hash" in found and holds_marker(ask.arguments):
+                scope.pending["tool_args_hash"] = found["tool_args_hash"]
+            if "step_id" in found and scope.identity:
+                self.report(pairs={scope.identity["step_id"]: found["step_id"]})
+        return found
+
+    def _hand_out(self, turn: Step, ask: Ask, scope: Scope) -> None:
+        """Returns only if no tool that the turn asks for could run for real."""
+        if self._coverage is None:
+            return
+        try:
+            with self._taking:
+                refusal = self._refusal(self._coverage, turn, ask)
+        except Exception as error:  # The SDK would swallow it, and the turn would go out unchecked.
+            traceback.print_exc()
+            refusal = "", f"The tools that the model asks for could not be checked: {error!r}."
+        if refusal:
+            recorded = None if turn.get("task_id") == self.job["replay_task_id"] else turn
+            self._unmocked(*refusal, scope, recorded)
+
+    def _refusal(self, coverage: Coverage, turn: Step, ask: Ask) -> tuple[str, str] | None:
+        coverage.next_turn()
+        for request in requests_in(turn):
+            if request.name in self.job["plan"].get("real_tools", ()):
+                continue
+            cover = coverage.admit(request, *offer_in(ask.arguments))
+            if cover.by is None:
+                return request.name, unmocked(request.name, cover.bodies)
+            if cover.by != "name":
+                self.report(unseen=request.name)
+        return None
+
+    def _entered_tool(self, name: str, body: FunctionType) -> None:
+        if not self.in_real_tool():
+            self._unmocked(name, unmocked(name, [body]), self._span(name), None)
+
+    def _unmocked(self, name: str, message: str, scope: Scope, turn: Step | None) -> NoReturn:
+        divergence = divergence_of(name, Miss("unmocked_tool", "", turn), scope)
+        self._halt(divergence | {"message": message}, scope)
+
+    def inspect(self, hooked: bool) -> None:
+        """Judge the recorded requests for tools by the imported agent alone."""
+        assert self._coverage is not None
+        for name, fate in self._coverage.fates.items():
+            cover = self._coverage.cover(fate.request, fate.turn.get("candidates", ()), False)
+            if cover.by is None and hooked and fate.by_hooked_framework:
+                self.report(unknown=f"Whether {name} is mocked shows only when the agent runs.")
+            elif cover.by is None or (cover.by == "nothing_to_run" and cover.bodies):
+                self._unmocked(name, unmocked(name, cover.bodies), Scope(), fate.turn)
+        self.report(ending=Ending(declared=True, raised=None, tools=[]))
+
+    def answer(self, call: Call) -> Answer | None:
+        ask = Ask(call.target.hook, call.name, call.arguments, call.args_hash)
+        ask.given_hash = call.given_hash() if ask.hook == "tool" else None
+        if isinstance(call, FrameworkCall):
+            ask.via, ask.call_id = "framework", call.call_id
+        step = self.take(ask, call)
+        if step is None:
+            self.running_calls.append(call)
+            return None
+        answer = Answer(shape=note(step, notes.SHAPE) or "value")
+        answer.value = _value(step, self._return_hint(call.target.function))
+        if note(step, notes.UNFINISHED):
+            answer.value = self._then_miss(answer.value, call, step)
+        if "error_type" in step or (
+            has_failed(step) and not step.keys() & {"tool_result", "output"}
+        ):
+            answer.error = rebuild_error(step)
+        if isinstance(answer.error, asyncio.CancelledError):
+            took_ms = note(step, notes.CALL_LATENCY_MS) or step.get("latency_ms", 0)
+            answer.wait_s = took_ms / 1000 + _CANCEL_GRACE_S
+        return answer
+
+    def _return_hint(self, function: Callable[..., Any]) -> Any:
+        if id(function) not in self._hints:  # The entry keeps the function, and so its id, alive.
+            self._hints[id(function)] = function, hints_of(function).get("return", Any)
+        return self._hints[id(function)][1]
+
+    def _then_miss(self, items: list[Any], call: Call, step: Step) -> Iterator[Any]:
+        yield from items
+        self.miss(
+            call.name, Miss("no_answer", "and read further than the original did", step), call
+        )
+
+    def miss(self, name: str, miss: Miss, scope: Scope) -> NoReturn:
+        divergence = divergence_of(name, miss, scope)
+        if isinstance(scope, Call) and self._opened_elsewhere(scope) and not miss.nearest:
+            divergence["message"] += (
+                " It was called outside steptrace.task(), where nothing is recorded."
+            )
+        self._halt(divergence, scope)
+
+    def _opened_elsewhere(self, call: Call) -> bool:
+        recorded_by_sdk = not all(map(is_inferred, entries(self.job["steps"])))
+        return recorded_by_sdk and call.parent is self.fallback
+
+    def _halt(self, divergence: Divergence, scope: Scope) -> NoReturn:
+        scope.record(replayed=True, error_code=MISS_CODE, error_message=divergence["message"])
+        unsent: Scope | None = scope
+        while unsent is not None and unsent is not self.fallback:
+            unsent.send()
+            unsent = unsent.parent
+        self._stop(divergence)
+
+    @contextmanager
+    def asking_provider(self, url: str) -> Iterator[None]:
+        """Around a live request, so that a provider that hangs is not taken for the agent."""
+        host = urlsplit(url).hostname or url
+        self.report(asking=host)
+        yield
+        self.report(answered=host)
+
+    def in_real_tool(self) -> bool:
+        """Whether the running code is the body of a tool that the user named."""
+        scope = current()
+        while scope is not None:
+            if scope in self.running_calls and scope.target.hook == "tool" and not scope.closed:
+                return True
+            scope = scope.parent
+        return False
+
+    def is_agent_code(self) -> bool:
+        """False during import, and on a library's background thread."""
+        return self.fallback is not None and (
+            _in_agent.get() or not threading.current_thread().daemon
+        )
+
+    def blocked(self, message: str) -> NoReturn:
+        """Stop, because the agent tried to reach the world."""
+        scope = self._span("blocked")
+        divergence = divergence_of("", Miss("blocked", ""), scope)
+        self._halt(divergence | {"message": message, "name": None}, scope)
+
+    def _span(self, name: str) -> Scope:
+        scope = Scope()
+        if (parent := enclosing()) is not None:
+            scope.open_under("span", parent)
+            scope.record(name=name)
+        return scope
+
+    def run(self, agent: Callable[[Any], Any]) -> None:
+        """Call the agent once for each time that the original was opened."""
+        if problem := key_problem(self.job["steps"]):
+            self.report(error=problem)
+            return
+        whole = self.fallback = Scope()
+        whole.open_root("task", Caller(self.job["replay_task_id"], None, False), Context())
+        follow_threads()
+        _in_agent.set(True)
+        self.report(started=True)
+        runs: list[Step | None] = [*entries(self.job["steps"])] or [None]
+        raised = None
+        for number, entry in enumerate(runs):
+            if len(self._opened) < number:
+                break
+            if len(self._opened) > number:
+                continue
+            try:
+                whole.record(output=finish(agent(self._input(entry, agent))))
+                raised = None
+            except BaseException as error:
+                quiet_exit = isinstance(error, SystemExit) and not error.code
+                raised = None if quiet_exit else error_fields(error)
+                if raised:
+                    traceback.print_exc()
+        if not (declared := bool(self._opened)):  # It leaves opening the task to its caller.
+            whole.record(input=self.job["input"], latency_ms=whole.elapsed_ms(), **raised or {})
+            whole.record(terminal="failed" if raised else "completed")
+            whole.send()
+        # As the original's error was, to which it is compared.
+        raised = options.current().privacy.redactor.value(raised)
+        self.report(ending=Ending(declared=declared, raised=raised, tools=sorted(tool_names)))
+
+    def _input(self, entry: Step | None, agent: Callable[[Any], Any]) -> Any:
+        hint = hints_of(agent).get(next(iter(inspect.signature(agent).parameters), ""), Any)
+        if entry is None or "input" not in entry:
+            return rebuild(self.job["input"], None, hint)
+        return rebuild(entry["input"], note(entry, notes.INPUT_TYPES), hint)
+
+
+def _value(step: Step, hint: Any) -> Any:
+    value = result_of(step)
+    if (text := note(step, AS_TEXT)) is not None and hint is not Any:
+        value = text if hint is str else value_in(value)
+    if (note(step, notes.SHAPE) or "").endswith("stream"):
+        hint = list[(*get_args(hint), Any)[0]]  # type: ignore[misc]
+    return rebuild(value, note(step, notes.RESULT_TYPES), hint)
+
+
+def finish(result: Any) -> Any:
+    """An async or streaming agent does its work only when it is awaited or read."""
+
+    async def wait(pending: Awaitable[Any]) -> Any:
+        return await pending
+
+    async def read(stream: AsyncIterator[Any]) -> list[Any]:
+        return [item async for item in stream]
+
+    if inspect.isawaitable(result):
+        return asyncio.run(wait(result))
+    if inspect.isasyncgen(result):
+        return asyncio.run(read(result))
+    return list(result) if inspect.isgenerator(result) else result

@@ -1,0 +1,108 @@
+"""How encoded events reach a collector or a file, and what a collector's answers mean."""
+
+import importlib
+import json
+import os
+from pathlib import Path
+from types import ModuleType
+from typing import Protocol
+
+from steptrace import options
+from steptrace.delivery.locks import lock, open_private
+from steptrace.guard import warn_once
+
+_TRY_AGAIN = frozenset({408, 429, 500, 502, 503, 504})
+_BAD_EVENTS = frozenset({400, 413, 422})
+"""Any other refusal is about the address or the token, and the same events may pass later."""
+
+
+class UnreachableError(Exception):
+    """The batch was not acknowledged, and sending it again may work."""
+
+    def __init__(self, message: str, retry_after_s: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+
+
+class Transport(Protocol):
+    @property
+    def url(self) -> str:
+        """The destination. Each has a spool of its own."""
+
+    def send(self, events: list[bytes]) -> int:
+        """Deliver JSON events, and return how many were refused for good.
+
+        Raises ``UnreachableError``. Sending an event twice is harmless.
+        """
+
+
+class FileTransport:
+    """Appends JSON Lines, which ``steptrace import`` reads. Processes may share the file."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.url = f"file:{path}"
+
+    def send(self, events: list[bytes]) -> int:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with open_private(self._path, "a+b") as file:
+                lock(file, wait=True)
+                file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+                # A writer that was killed may have left half a line.
+                start = b"" if file.read(1) in (b"", b"\n") else b"\n"
+                file.write(start + b"\n".join(events) + b"\n")
+        except OSError as error:
+            raise UnreachableError(f"cannot write {self._path} ({error})") from error
+        return 0
+
+
+class HttpTransport:
+    """Talks to ``url``, or else to the one that the options name."""
+
+    def __init__(self, url: str | None = None) -> None:
+        url = (url or options.current().url or options.DEFAULT_URL).strip().rstrip("/")
+        self.url = url if "://" in url else f"http://{url}"
+
+    def send(self, events: list[bytes]) -> int:
+        status, body = self.request("/v1/steps", b"[" + b",".join(events) + b"]")
+        if status == 413 and len(events) > 1:
+            half = len(events) // 2
+            return self.send(events[:half]) + self.send(events[half:])
+        try:
+            rejected = list(json.loads(body)["rejected"]) if status == 200 else None
+        except (ValueError, LookupError, TypeError):
+            rejected = None
+        if rejected is not None:
+            if rejected:
+                warn_once("rejected", f"the collector rejected an event: {rejected[0]}")
+            return len(rejected)
+        answer = f"{self.url} answered {status} {body[:300].decode(errors='replace')!r}"
+        if status not in _BAD_EVENTS:
+            fix = "STEPTRACE_TOKEN" if status in (401, 403) else "STEPTRACE_URL"
+            raise UnreachableError(f"{answer}; check {fix}")
+        warn_once("rejected", answer)
+        return len(events)
+
+    def request(self, path: str, body: bytes | None = None) -> tuple[int, bytes]:
+        """POST the body, or GET without one. Raises ``UnreachableError``."""
+        headers = {"Content-Type": "application/json"}
+        if token := options.current().token:
+            headers["Authorization"] = f"Bearer {token}"
+        try:
+            status, answer, wait = _web().exchange(self.url + path, body, headers)
+        except OSError as error:
+            raise UnreachableError(f"cannot reach {self.url} ({error})") from error
+        if status in _TRY_AGAIN:
+            raise UnreachableError(f"{self.url} answered {status}", _web().seconds_in(wait))
+        return status, answer
+
+
+def _web() -> ModuleType:
+    """Loaded on first use: the HTTP client would be a third of the SDK's import time."""
+    return importlib.import_module("steptrace.delivery.web")
+
+
+if hasattr(os, "register_at_fork"):
+    # A child must not inherit an import that the sender thread is halfway through.
+    os.register_at_fork(before=_web)

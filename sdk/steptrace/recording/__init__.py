@@ -1,0 +1,1 @@
+"""Turns the agent's tasks, decisions and calls into step events."""

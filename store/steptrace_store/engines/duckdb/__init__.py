@@ -1,0 +1,1 @@
+"""The embedded engine: one file and one writer."""

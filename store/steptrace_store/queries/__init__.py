@@ -1,0 +1,1 @@
+"""The reads behind lists, outlines, figures, spend and the review."""

@@ -1,0 +1,227 @@
+"""A search as a condition on the task table. Every value is a bound parameter."""
+
+import json
+import operator
+import re
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from steptrace.event.fields import SEARCHED, TYPES
+from steptrace_analysis.contract.search import TRUTH_FIELDS, Search, Term
+from steptrace_analysis.tasks.outcomes import SILENCE
+from steptrace_analysis.tasks.summary import PRODUCTION
+from steptrace_store.schema.functions import Lines, instant
+from steptrace_store.schema.tables import records, scores, steps, tasks
+
+Condition = sa.ColumnElement[bool]
+Column = sa.ColumnElement[Any]
+
+_COMPARE: dict[str, Callable[[Any, Any], Condition]] = {
+    ":": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_TASK_TEXTS: dict[str, Column] = {
+    "id": tasks.c.task_id,
+    "trace": Lines(tasks.c.trace_ids),
+    "reason": tasks.c.terminal_reason,
+    "project": tasks.c.project,
+    "goal": tasks.c.goal,
+    "version": tasks.c.version,
+    "user": tasks.c.user_id,
+    "conversation": tasks.c.conversation_id,
+    "case": tasks.c.case_id,
+    "origin": tasks.c.origin,
+    "replay_of": tasks.c.replay_of,
+    "tool": tasks.c.tools,
+    "path": tasks.c.path,
+    "first_model": tasks.c.model,
+    "first_agent": tasks.c.agent_id,
+    "first_policy_version": tasks.c.policy_version,
+    "last_failed_tool": tasks.c.error_tool,
+    "last_error": tasks.c.error_code,
+}
+_TASK_NUMBERS: dict[str, Column] = {
+    "cost": tasks.c.cost_usd,
+    "steps": tasks.c.step_count,
+    "tokens": sa.func.coalesce(
+        tasks.c.input_tokens + tasks.c.output_tokens, tasks.c.input_tokens, tasks.c.output_tokens
+    ),
+    "latency": tasks.c.latency_ms,
+    "failures": tasks.c.tool_failures,
+    "unpriced": tasks.c.unpriced_calls,
+}
+_STEP_TEXTS: dict[str, tuple[Column, ...]] = {
+    **{
+        search: tuple(Lines(steps.c[n]) if TYPES[n] is list else steps.c[n] for n in names)
+        for search, names in SEARCHED.items()
+    },
+    "failed_tool": (sa.case((steps.c.is_tool_call & steps.c.failed, steps.c.tool_name)),),
+    "error_code": (sa.func.coalesce(steps.c.error_code, steps.c.error_type),),
+}
+_MATCH_ANY_PART = frozenset({"error", "state", "hash"})
+
+
+def current(name: str, now: datetime) -> Column:
+    """A task's outcome, success, basis or findings, given the time since its last event."""
+    silent = tasks.c.last_event_at < instant(now - SILENCE)
+    return sa.case((silent, tasks.c[f"silent_{name}"]), else_=tasks.c[name])
+
+
+def selected(search: Search) -> Condition:
+    conditions = [_term(term, search.now) for term in search.terms if term.field != "text"]
+    within = sa.and_(*conditions) if conditions else None
+    conditions += [_term(term, search.now, within) for term in search.terms if term.field == "text"]
+    if not any(term.field in ("origin", "replay_of") for term in search.terms):
+        named = [v for term in search.terms if term.field in ("id", "text") for v in term.values]
+        is_production = tasks.c.origin == PRODUCTION
+        conditions.append(is_production | tasks.c.task_id.in_(named) if named else is_production)
+    return sa.and_(*conditions)
+
+
+def matching(terms: Iterable[Term], now: datetime) -> Condition:
+    """These terms alone, whatever the task's origin."""
+    return sa.and_(sa.true(), *(_term(term, now) for term in terms))
+
+
+def _term(term: Term, now: datetime, within: Condition | None = None) -> Condition:
+    if term.field == "text":
+        condition = sa.or_(*(_free_text(str(value), within) for value in term.values))
+    else:
+        condition = sa.or_(*(_value(term, value, now) for value in term.values))
+    # An unknown cost is not above one dollar, so `-cost>1` includes it.
+    return ~sa.func.coalesce(condition, sa.false()) if term.negated else condition
+
+
+def _value(term: Term, value: Any, now: datetime) -> Condition:
+    compare = _COMPARE[term.operator]
+    match term.field:
+        case "since":
+            return tasks.c.started_at >= instant(value)
+        case "until":
+            return tasks.c.started_at < instant(value)
+        case "active_since":
+            return tasks.c.last_event_at >= instant(value)
+        case name if name in TRUTH_FIELDS:
+            return _truth(name, now).is_not_distinct_from(value)
+        case "risk":
+            return _some_step(compare(steps.c.risk_score, value))
+        case "score":
+            return _some_score(term, value)
+        case name if name in _TASK_NUMBERS:
+            return compare(sa.cast(_TASK_NUMBERS[name], sa.Double), value)
+    return _text_field(term, value, now)
+
+
+def _truth(name: str, now: datetime) -> Column:
+    match name:
+        case "verdict":
+            return sa.case((tasks.c.success_basis == "judged", tasks.c.success))
+        case "asked_approval":
+            return tasks.c.asked_approval
+        case "unnamed_model":
+            unnamed = sa.func.coalesce(steps.c.model, steps.c.request_model, "") == ""
+            paid = steps.c.is_counted & steps.c.cost_usd.is_not(None)
+            return _some_step(unnamed & (steps.c.is_model_call | paid))
+        case "wasteful":
+            failed = current("success", now).is_not_distinct_from(False)
+            return failed | _some_step(steps.c.wasted_cost_usd > 0)
+    return current("success", now)
+
+
+def _text_field(term: Term, value: str, now: datetime) -> Condition:
+    pattern = _pattern(term, value)
+    match term.field:
+        case "outcome":
+            return _whole(current("outcome", now), pattern)
+        case "basis":
+            return _whole(current("success_basis", now), pattern)
+        case "finding":
+            return _whole(Lines(current("finding_types", now)), pattern)
+        case "first_finding":
+            return _whole(current("first_finding", now), pattern)
+        case "attr":
+            return _whole(Lines(tasks.c.attributes), f"{_escape(term.key)}={pattern}")
+        case "scored" | "score_source":
+            named = _whole(scores.c.name if term.field == "scored" else scores.c.source, pattern)
+            return tasks.c.task_id.in_(sa.select(scores.c.task_id).where(named))
+        case "id" if term.literal:
+            return tasks.c.task_id == value
+        case name if name in _TASK_TEXTS:
+            return _whole(_TASK_TEXTS[name], pattern)
+        case name if name in _MATCH_ANY_PART:
+            return _some_step(
+                sa.or_(*(c.regexp_match(f"(?i){pattern}") for c in _STEP_TEXTS[name]))
+            )
+    return _some_step(sa.or_(*(_whole(column, pattern) for column in _STEP_TEXTS[term.field])))
+
+
+def _free_text(text: str, within: Condition | None) -> Condition:
+    """The start of an id, or anything that the task's records hold.
+
+    It need only be right for the tasks ``within``, so only their batches are read.
+    """
+    holds = records.c.body.regexp_match(_in_json(text))
+    own = sa.select(steps.c.task_id)
+    if within is not None:
+        # A null bound, when no task is within, would not narrow the scan.
+        first, last = (
+            sa.select(sa.func.coalesce(edge, 0)).where(within).correlate(None).scalar_subquery()
+            for edge in (sa.func.min(tasks.c.first_batch), sa.func.max(tasks.c.revision))
+        )
+        holds = (records.c.batch >= first) & (records.c.batch <= last) & holds
+        own = own.where(steps.c.revision >= first)
+    found = sa.select(records.c.stream, records.c.key, records.c.kind).where(holds).cte()
+    own_span = steps.c.step_id.startswith(found.c.key) | (found.c.kind == "log")
+    return sa.or_(
+        tasks.c.task_id.istartswith(text, autoescape=True),
+        _whole(Lines(tasks.c.trace_ids), _escape(text) + ".*"),
+        tasks.c.borrowed_text.regexp_match(_in_json(text)),
+        tasks.c.task_id.in_(sa.select(found.c.stream)),
+        tasks.c.task_id.in_(own.join(found, (found.c.stream == steps.c.trace_id) & own_span)),
+    )
+
+
+def _some_step(condition: Condition) -> Condition:
+    return tasks.c.task_id.in_(sa.select(steps.c.task_id).where(condition))
+
+
+def _some_score(term: Term, value: str | float) -> Condition:
+    if isinstance(value, str):
+        fits = _whole(scores.c.value, f'"?{_pattern(term, value)}"?')
+    else:
+        fits = _COMPARE[term.operator](scores.c.number, value)
+    named = _whole(scores.c.name, _escape(term.key))
+    return tasks.c.task_id.in_(sa.select(scores.c.task_id).where(named & fits))
+
+
+def _whole(column: Column, pattern: str) -> Condition:
+    """Some line of the text is the pattern, in any letter case."""
+    pattern = ".+" if pattern == ".*" else pattern  # An empty line is no value.
+    return (column != "") & column.regexp_match(f"(?im)^(?:{pattern})$")
+
+
+def _pattern(term: Term, value: str) -> str:
+    return _escape(value) if term.literal else ".*".join(map(_escape, value.split("*")))
+
+
+def _escape(text: str) -> str:
+    """For RE2, which refuses some of the escapes that ``re.escape`` writes."""
+    return re.sub(r"[^\w\x80-\U0010ffff]", lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def _in_json(text: str) -> str:
+    """A pattern for text inside JSON at any depth, where 中 may be ``\\u4e2d`` or ``\\\\u4e2d``."""
+    return "(?i)" + "".join(map(_char_in_json, text))
+
+
+def _char_in_json(char: str) -> str:
+    cases = {case for case in (char, char.lower(), char.upper()) if len(case) == 1}
+    escapes = {json.dumps(case)[1:-1] for case in cases} - cases
+    options = [_escape(char), *(_escape(e).replace(r"\x5c", r"\x5c+") for e in sorted(escapes))]
+    return f"(?:{'|'.join(options)})" if escapes else options[0]

@@ -1,0 +1,150 @@
+"""The figures of each side of a review."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from steptrace_analysis.contract.periods import Period, period_key
+from steptrace_analysis.contract.search import Search
+from steptrace_analysis.review.metrics import SCORE_PREFIX
+from steptrace_analysis.review.tally import Tally
+from steptrace_store.engines.protocol import Engine
+from steptrace_store.queries.conditions import selected
+from steptrace_store.queries.review.scope import DIMENSIONS, Scope, sums, tally_of
+from steptrace_store.schema.functions import PeriodStart, count_if, total
+from steptrace_store.schema.tables import scores, tasks
+
+_MOST_SCORES = 6
+_MOST_TO_CHOOSE_FROM = 1000
+
+
+class Slice(NamedTuple):
+    """The tasks of one side in one period."""
+
+    is_after: bool
+    key: str
+    tallies: dict[str, Tally]
+
+
+def slices(scope: Scope, names: Sequence[str], bucket: Period) -> list[Slice]:
+    """Oldest first."""
+    timezone = scope.search.timezone
+    period = PeriodStart(bucket, tasks.c.started_at, timezone)
+    rows = scope.measured(names, period=period, started_at=tasks.c.started_at).subquery()
+    first = sa.func.min(rows.c.started_at).label("first")
+    statement = sa.select(rows.c.is_after, first, *sums(rows, len(names)))
+    return [
+        Slice(
+            row["is_after"],
+            period_key(row["first"], bucket, timezone),
+            {name: tally_of(row, index) for index, name in enumerate(names)},
+        )
+        for row in scope.engine.query(
+            statement.group_by(rows.c.is_after, rows.c.period).order_by(first)
+        )
+    ]
+
+
+def counts(scope: Scope) -> dict[bool, dict[str, Any]]:
+    """By ``is_after``. A side without tasks is left out."""
+    names = ("outcome_inferred", "timed", "cost_usd", "unpriced_calls")
+    rows = scope.tasks(
+        success=scope.success,
+        **{f"in_{name}": counted for name, counted in scope.successes.items()},
+        **{name: tasks.c[name] for name in (*names, "started_at")},
+    ).subquery()
+    success = rows.c.success
+    measures = {
+        "tasks": sa.func.count(),
+        "succeeded": count_if(success),
+        "rated": sa.func.count(success),
+        **{name: count_if(rows.c[f"in_{name}"]) for name in scope.successes},
+        "inferred_outcomes": count_if(rows.c.outcome_inferred),
+        "untimed_tasks": count_if(~rows.c.timed),
+        "cost_usd": total(rows.c.cost_usd),
+        "unpriced_calls": total(rows.c.unpriced_calls),
+        "first": sa.func.min(rows.c.started_at),
+        "last": sa.func.max(rows.c.started_at),
+    }
+    statement = sa.select(rows.c.is_after, *(m.label(name) for name, m in measures.items()))
+    return {row.pop("is_after"): row for row in scope.engine.query(statement.group_by("is_after"))}
+
+
+def score_metrics(scope: Scope) -> list[str]:
+    """The commonest numeric scores. Verdicts are in the success rate already."""
+    chosen = scope.tasks(task_id=tasks.c.task_id).subquery()
+    statement = (
+        sa.select(scores.c.name)
+        .join_from(scores, chosen, scores.c.task_id == chosen.c.task_id)
+        .where(scores.c.number.is_not(None), scores.c.name != "success")
+        .group_by(scores.c.name)
+        .order_by(sa.func.count().desc(), scores.c.name)
+    )
+    return [SCORE_PREFIX + row["name"] for row in scope.engine.query(statement.limit(_MOST_SCORES))]
+
+
+def quantiles(scope: Scope, column: str) -> dict[bool, tuple[float, float]]:
+    """The exact median and the nearest-rank 95th percentile of a task column, by ``is_after``."""
+    rows = scope.tasks(value=tasks.c[column]).where(tasks.c[column].is_not(None)).subquery()
+    side = rows.c.is_after
+    ranked = sa.select(
+        rows,
+        sa.func.row_number().over(partition_by=side, order_by=rows.c.value).label("place"),
+        sa.func.count().over(partition_by=side).label("size"),
+    ).subquery()
+    place, size = ranked.c.place, ranked.c.size
+    wanted = (2 * place).between(size, size + 2) | (20 * place).between(19 * size, 19 * size + 19)
+    found = scope.engine.query(sa.select(ranked).where(wanted))
+    at = {(row["is_after"], row["place"]): row["value"] for row in found}
+    return {
+        side: (
+            (at[side, (n + 1) // 2] + at[side, n // 2 + 1]) / 2,
+            at[side, math.ceil(19 * n / 20)],
+        )
+        for side, n in {(row["is_after"], row["size"]) for row in found}
+    }
+
+
+def cases(scope: Scope) -> dict[bool, dict[tuple[int, int], int]]:
+    """How many cases have each number of (rated trials, successes), by ``is_after``.
+
+    Runs of one case under another project, goal or version are trials of something else.
+    """
+    identity = {name: tasks.c[name] for name in ("case_id", "project", "goal", "version")}
+    rated = tasks.c.case_id.is_not(None) & scope.success.is_not(None)
+    rows = scope.tasks(success=scope.success, **identity).where(rated).subquery()
+    each = (
+        sa.select(
+            rows.c.is_after,
+            sa.func.count().label("trials"),
+            count_if(rows.c.success).label("successes"),
+        )
+        .group_by(rows.c.is_after, *(rows.c[name] for name in identity))
+        .subquery()
+    )
+    found: dict[bool, dict[tuple[int, int], int]] = {False: {}, True: {}}
+    for row in scope.engine.query(sa.select(each, sa.func.count().label("n")).group_by(*each.c)):
+        found[row["is_after"]][row["trials"], row["successes"]] = row["n"]
+    return found
+
+
+def values_of(engine: Engine, search: Search, dimension: str) -> list[tuple[str, str]]:
+    """Each value with the start of its first task, the busiest first."""
+    column = DIMENSIONS[dimension]
+    statement = (
+        sa.select(column.label("value"), sa.func.min(tasks.c.started_at).label("first"))
+        .where(selected(search), column != "")
+        .group_by(column)
+        .order_by(sa.func.count().desc(), column)
+    )
+    rows = engine.query(statement.limit(_MOST_TO_CHOOSE_FROM))
+    return [(row["value"], row["first"]) for row in rows]
+
+
+def latest(engine: Engine, search: Search, column: str) -> str | None:
+    """The greatest value of a time column among the selected tasks."""
+    statement = sa.select(sa.func.max(tasks.c[column]).label("latest")).where(selected(search))
+    found: str | None = engine.query(statement)[0]["latest"]
+    return found

@@ -1,0 +1,85 @@
+"""Replace the derived rows of some tasks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from steptrace_analysis.contract.service import Problem
+from steptrace_analysis.contract.task import Task
+from steptrace_analysis.settings.schema import Settings
+from steptrace_store.engines.protocol import Engine, Replace
+from steptrace_store.records.rows import Provenance, Row, rows_of
+from steptrace_store.schema import tables
+from steptrace_store.schema.arrow import to_arrow
+
+
+class SetAside(NamedTuple):
+    stream: str
+    key: str
+    reason: str
+    received_at: str | None
+
+
+@dataclass
+class Assembled:
+    """All that comes of a group of linked streams."""
+
+    ids: Collection[str]
+    """Every task id and trace id in the group. Any of them may have been a task before."""
+    first_batch: int
+    revision: int
+    tasks: list[Task] = field(default_factory=list)
+    set_aside: list[SetAside] = field(default_factory=list)
+    borrowed_text: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Replacement:
+    """New rows, by the name of their table, in place of whatever the ids stood for."""
+
+    ids: set[str] = field(default_factory=set)
+    rows: dict[str, list[pa.Table]] = field(default_factory=dict)
+
+    def add(self, groups: Sequence[Assembled], settings: Settings) -> None:
+        """All of these, or none if one cannot be made into rows."""
+        rows: defaultdict[sa.Table, list[Row]] = defaultdict(list)
+        for group in groups:
+            rows[tables.problems] += [problem._asdict() for problem in group.set_aside]
+            for task in group.tasks:
+                borrowed = group.borrowed_text.get(task["task_id"])
+                made = Provenance(group.first_batch, group.revision, borrowed)
+                for table, new in rows_of(task, made, settings):
+                    rows[table] += new
+        for name, part in [(t.name, to_arrow(t, new)) for t, new in rows.items() if new]:
+            self.rows.setdefault(name, []).append(part)
+        self.ids.update(*(group.ids for group in groups))
+
+    @property
+    def has_problems(self) -> bool:
+        return tables.problems.name in self.rows
+
+    def change(self, turn: int) -> Replace:
+        rows = {
+            table: pa.concat_tables(self.rows[table.name])
+            for table in tables.DERIVED_TABLES
+            if table.name in self.rows
+        }
+        return Replace(self.ids, turn, rows)
+
+
+def set_aside(engine: Engine, limit: int = 50) -> list[Problem]:
+    """By stream and reason, the latest first."""
+    problems = tables.problems.c
+    last_at = sa.func.max(problems.received_at).label("last_at")
+    statement = sa.select(
+        problems.stream.label("source"), problems.reason, sa.func.count().label("count"), last_at
+    ).group_by(problems.stream, problems.reason)
+    rows = engine.query(statement.order_by(last_at.desc()).limit(limit))
+    return [
+        Problem(source=r["source"], reason=r["reason"], count=r["count"], last_at=r["last_at"])
+        for r in rows
+    ]

@@ -1,0 +1,1 @@
+"""Tables, migrations, and the SQL functions that engines spell differently."""
