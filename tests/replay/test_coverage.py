@@ -17,6 +17,7 @@ from steptrace_replay.host.checking import check_with_agent
 from steptrace_replay.host.process import Workers
 from steptrace_replay.host.readiness import check_replayable
 from steptrace_replay.host.replayer import Replayer, replay_task
+from steptrace_replay.recorded.tool_requests import ToolRequest, requests_in
 
 LOOP = """
 import functools, json, logging, steptrace, world
@@ -70,6 +71,16 @@ UNMOCKED = {
         HELPER + "def refund(order, amount):\n    audit(order, amount)\n    return pay_out()",
         "result = refund(**args)",
     ),
+    "mocked_look_up": (
+        "@steptrace.tool\ndef load(order):\n    return {'id': order}\n"
+        "def refund(order, amount):\n    return load(order) | pay_out()",
+        "result = refund(**args)",
+    ),
+    "class_with_a_method": (
+        "class refund(dict):\n    def execute(self):\n        return pay_out()",
+        "result = refund(args).execute()",
+    ),
+    "over_rest": (HELPER, "result = pay_out(f'/tools/{name}', args)"),
     "unrelated_mock": (HELPER + PLAIN % "_do", "result = _do(**args)"),
     "registered_first": (
         "TOOLS = {}\ndef register(f):\n    return TOOLS.setdefault(f.__name__, f)\n"
@@ -84,6 +95,18 @@ UNMOCKED = {
 MOCKED = {
     "same_name": (MARKED % "refund" + "TOOLS = {'refund': refund}", BY_TABLE),
     "another_name": (MARKED % "pay" + "TOOLS = {'refund': pay}", BY_TABLE),
+    "in_a_list": (
+        MARKED % "pay" + "TOOLS = [{'name': 'refund', 'run': pay}]",
+        "result = next(t['run'] for t in TOOLS if t['name'] == name)(*args.values())",
+    ),
+    "announced": (
+        MARKED % "pay" + "def show(order, amount):\n    print(order)",
+        "show(**args)\nresult = pay(**args)",
+    ),
+    "guarded_by_a_namesake": (
+        MARKED % "refund" + "class Limits:\n    def refund(self, order, amount):\n        return 1",
+        "result = refund(**args) if Limits().refund(**args) else 'no'",
+    ),
     "partial": (MARKED % "pay" + "TOOLS = {'refund': functools.partial(pay)}", BY_TABLE),
     "whatever_the_name": (MARKED % "pay", "result = pay(**args)"),
     "branch": (
@@ -202,3 +225,10 @@ def test_a_check_without_the_agent_says_what_it_cannot_know(recorded, ledger):
     assert "whether a mock covers refund" in alone["unknown"][0]
     assert not with_agent["replayable"] and "asks for refund" in with_agent["lacks"][0]
     assert ledger.entries() == 0
+
+
+def test_calls_in_the_applications_own_shape_are_seen():
+    calls = [{"name": "refund", "args": {"order": "A-1"}}]
+    step = {"kind": "model", "hook": "model", "output": ["One moment.", calls]}
+    assert requests_in(step) == [ToolRequest("refund", {"order": "A-1"})]
+    assert requests_in(step | {"output": {"name": "Li", "input": "hello"}}) == []

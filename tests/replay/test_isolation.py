@@ -41,6 +41,18 @@ def caches():
     assert os.listdir("cache") == ["entry"] and "cache" in os.listdir(".")
     assert Path("cache/entry").read_bytes() == b"1"
 
+def wanders():
+    with open("report.txt", "w") as report:
+        assert report.name == "report.txt" and "report.txt" in os.listdir()
+    assert "./report.txt" in [entry.path for entry in os.scandir(".")]
+    os.mkdir("new")
+    os.chdir("new")
+    assert Path("../outbox.txt").read_text() == "first\\n"
+
+def saves():
+    Path("outbox.new").write_text("saved")
+    os.replace("outbox.new", "outbox.txt")
+
 def tidies():
     shutil.rmtree("drafts")
     os.rename("outbox.txt", "sent.txt")
@@ -143,6 +155,7 @@ def tried(result, folder):
         ("caches", ["cache/entry"]),
         ("tidies", ["drafts", "outbox.txt", "sent.txt"]),
         ("remembers", ["threads.db"]),
+        ("wanders", ["report.txt"]),
         ("recalls", []),
     ],
 )
@@ -210,6 +223,8 @@ def test_an_allowed_path_is_really_changed(files, level, tmp_path):
     assert "working" in (tmp_path / "logs" / "today" / "agent.log").read_text()
     with closing(sqlite3.connect(tmp_path / "threads.db")) as db:
         assert db.execute("select count(*) from messages").fetchone() == (2,)
+    assert replay("saves", allow_write=allowed)["verdict"] == "identical"
+    assert (tmp_path / "outbox.txt").read_text() == "saved"
     assert "no folder" in replay("mails", allow_write=["absent/file"])["summary"]
 
 

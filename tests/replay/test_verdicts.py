@@ -3,7 +3,7 @@
 import json
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -12,6 +12,8 @@ from steptrace_analysis.tasks.build import build_task
 from steptrace_app.demo import agent as demo
 from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.runner import Options, Runner
+from steptrace_replay.experiments.batch import Replayed
+from steptrace_replay.experiments.trials import summarise_trials
 from steptrace_replay.host.process import Workers
 from steptrace_replay.host.replayer import Replayer
 from tests.replay.support import record, replay_here
@@ -49,6 +51,7 @@ def test_a_what_if_that_is_never_reached_proves_nothing(storm):
     ):
         result = replay_here(storm, demo.fixed, **plan)
         assert result["effect"] == "inconclusive" and "was not tried" in result["summary"]
+        assert summarise_trials([Replayed(plan, result, None)])["decided"] == 0
 
 
 def test_a_new_exception_is_worse_though_the_storm_is_gone(storm, monkeypatch):
@@ -56,6 +59,15 @@ def test_a_new_exception_is_worse_though_the_storm_is_gone(storm, monkeypatch):
     result = replay_here(storm, demo.retrying)
     assert result["findings_gone"] == ["retry_storm"]
     assert result["summary"] == "worse: the agent raised KeyError: 'phase'"
+
+
+def test_an_exception_that_is_caught_outside_the_task_is_worse_too(storm, monkeypatch):
+    def handler(message):
+        with suppress(KeyError):
+            demo.retrying(message)
+
+    monkeypatch.setattr(demo, "next_state", lambda *_: {}["phase"])
+    assert replay_here(storm, handler)["summary"] == "worse: the agent raised KeyError: 'phase'"
 
 
 def test_a_finding_that_only_one_record_shows_is_no_change(storm):
@@ -106,7 +118,7 @@ def live(tmp_path_factory):
     folder = tmp_path_factory.mktemp("live")
     (folder / "asker.py").write_text(AGENT)
 
-    def live(said, history=(), ending="failed", timeout_s=None):
+    def live(said, history=(), ending="failed", timeout_s=None, before=""):
         common = {"task_id": "T", "started_at": "2026-01-01T00:00:00.000000Z"}
         opened = {
             "step_id": "a",
@@ -118,7 +130,7 @@ def live(tmp_path_factory):
         turn = {
             "step_id": "b",
             "kind": "model",
-            "input": [*history, {"role": "user", "content": said}],
+            "input": [*history, {"role": "user", "content": before + said}],
         }
         turn["output"] = [{"role": "assistant", "content": "好的"}]
         task = build_task("T", [common | opened, common | turn])
@@ -164,3 +176,5 @@ def test_a_model_that_saw_less_is_never_identical(live):
     assert result["summary"] == "inconclusive: the model saw 8 messages fewer than in the original"
     unprompted = live("and now?", [{"role": "system", "content": "Be kind."}], "completed")
     assert "no system prompt" in unprompted["summary"]
+    written_in = live("and now?", ending="completed", before="User: hi\nAI: hello\n")
+    assert "saw 2 lines fewer" in written_in["summary"]

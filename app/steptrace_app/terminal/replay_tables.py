@@ -90,6 +90,8 @@ def print_trials(trials: Trials) -> None:
             for e in trials["endings"]
         ],
     )
+    for reason in dict.fromkeys(r["summary"] for r in trials["results"] if not r["after"]):
+        say(reason, "yellow")
     print_spent(trials["spent_usd"])
     print_isolation(result["isolation"] for result in trials["results"])
 

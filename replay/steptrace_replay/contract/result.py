@@ -90,7 +90,7 @@ class ReplayResult(TypedDict):
     findings_new: list[str]
     before: RunFigures
     after: RunFigures | None
-    """``None`` when the run was stopped short of the original's end, or could not run."""
+    """``None`` when the run was stopped short of the original's end, or shows nothing."""
     spent_usd: float | None
     """What this replay's live model calls cost; ``None`` if one of them has no price."""
     notes: list[str]

@@ -6,6 +6,7 @@ from typing import Protocol, Unpack
 from typing_extensions import TypedDict
 
 from steptrace.event import Step
+from steptrace.event.fields import ERROR_FIELDS
 from steptrace_replay.contract.result import Divergence, Isolation
 
 
@@ -13,7 +14,6 @@ class Ending(TypedDict):
     declared: bool
     """Whether the agent opened a task itself, and so said how it ended."""
     raised: dict[str, str] | None
-    """The error fields of the exception that left the agent."""
     tools: list[str]
     """The names of the agent's ``@tool`` functions, called or not."""
 
@@ -84,7 +84,12 @@ class Run:
 
     @property
     def raised(self) -> dict[str, str] | None:
-        return self.ending["raised"] if self.ending else None
+        """The exception that left the agent, or left its task and was caught further out."""
+        if self.ending is None:
+            return None
+        last = next((event for event in reversed(self.events) if event["kind"] == "task"), None)
+        caught = {name: str(last.get(name)) for name in ERROR_FIELDS if last and name in last}
+        return self.ending["raised"] or (caught if "error_type" in caught else None)
 
     def add(self, **report: Unpack[Report]) -> None:
         """What other threads say after a miss is too late to count."""

@@ -8,13 +8,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
 MEMORY = Path("/dev/shm")
 """Overlays keep their changes here, since the kernel refuses a place inside a covered folder."""
+PREFIX = "steptrace-replay-"
 
 _REPLACED = frozenset(map(Path, ("/dev", "/proc", "/sys")))
 _OVERLAYABLE = frozenset(
@@ -51,6 +52,23 @@ class Bubblewrap:
         return [path for path in self.layers if _is_ours(path)]
 
 
+@contextmanager
+def in_use(scratch: Path) -> Iterator[None]:
+    """Lock a sandbox's folder, and free the memory of those that a killed host left unlocked."""
+    import fcntl
+
+    for folder in MEMORY.glob(f"{PREFIX}*"):
+        with suppress(OSError), (folder / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for work in folder.glob("work-*/work"):  # The kernel leaves these unreadable.
+                work.chmod(0o700)
+            shutil.rmtree(folder)
+    with (scratch / "new-lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (scratch / "new-lock").rename(scratch / "lock")
+        yield
+
+
 def why_unusable() -> str | None:
     """Completes "bubblewrap …", or is ``None`` if it works here."""
     if sys.platform != "linux":
@@ -62,7 +80,7 @@ def why_unusable() -> str | None:
 def _probe(program: str) -> str | None:
     """Containers often forbid namespaces, and releases before 0.11 have no overlays."""
     try:
-        with tempfile.TemporaryDirectory(prefix="steptrace-replay-", dir=MEMORY) as scratch:
+        with tempfile.TemporaryDirectory(prefix=PREFIX, dir=MEMORY) as scratch:
             command = [*Bubblewrap(Path(scratch), ()).command, program, "--version"]
             tried = subprocess.run(command, capture_output=True, timeout=_PROBE_TIMEOUT_S)
     except (OSError, subprocess.TimeoutExpired) as error:

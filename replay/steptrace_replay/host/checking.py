@@ -3,6 +3,7 @@
 from steptrace_analysis.contract.task import Task
 from steptrace_replay.contract.plan import Plan, is_live, new_job
 from steptrace_replay.contract.result import Readiness
+from steptrace_replay.host.divergences import new_crash
 from steptrace_replay.host.doubts import cut_off
 from steptrace_replay.host.readiness import check_replayable
 from steptrace_replay.host.replayer import DEFAULT_TIMEOUT_S, Replayer
@@ -37,6 +38,9 @@ def check_with_agent(task: Task, plan: Plan, replayer: Replayer) -> Readiness:
             obstacle = run.miss["message"]
     elif run.miss and readiness["whole"] and not (is_live(plan) or is_transcript(task["steps"])):
         readiness["lacks"].append(f"A replay stops early. {run.miss['message']}")
+        readiness["whole"] = False
+    elif not job["inspect"] and (crash := new_crash(task, run)) and not cut_off(run):
+        readiness["lacks"].append(f"A replay ends early. {crash}")
         readiness["whole"] = False
     if doubt := cut_off(run):
         readiness["lacks"].append(f"In a replay, {doubt}.")

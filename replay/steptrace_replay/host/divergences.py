@@ -143,11 +143,8 @@ def _last_entry(task: Task) -> Mapping[str, Any]:
 def _ending(original: Task, replayed: Task, run: Run) -> Iterator[Divergence]:
     """Of a trace or transcript, the outcome is a guess and the output is the model's last words."""
     inferred = all(map(is_inferred, entries(original["steps"])))
-    if run.crash:
-        yield divergence_at("crash", run.crash, None, None)
-    elif run.raised and not _raised_too(original, run.raised, inferred):
-        said = ": ".join(filter(None, map(run.raised.get, ("error_type", "error_message"))))
-        yield divergence_at("crash", f"The agent raised {one_line(said)}.", None, None)
+    if crash := new_crash(original, run):
+        yield divergence_at("crash", crash, None, None)
     was, now = (
         {"outcome": task["outcome"], "terminal_reason": task["terminal_reason"]}
         | {"success": _last_entry(task).get("success")}
@@ -166,6 +163,14 @@ def _ending(original: Task, replayed: Task, run: Run) -> Iterator[Divergence]:
     if changes := diff_values(was, now):
         message = f"The task's output differs: {describe(changes)}."
         yield divergence_at("output", message, None, None, changes)
+
+
+def new_crash(original: Task, run: Run) -> str | None:
+    inferred = all(map(is_inferred, entries(original["steps"])))
+    if run.raised and not _raised_too(original, run.raised, inferred):
+        said = ": ".join(filter(None, map(run.raised.get, ("error_type", "error_message"))))
+        return f"The agent raised {one_line(said)}."
+    return run.crash
 
 
 def _raised_too(original: Task, raised: Mapping[str, str], inferred: bool) -> bool:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from steptrace.event import Step
 from steptrace.event.facts import by_decorator, has_failed, hook_of, step_numbers
-from steptrace_analysis.messages import normalise_messages
+from steptrace_analysis.jsontext import as_text, leaves
+from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_analysis.wording.formats import count, one_line
 from steptrace_analysis.wording.labels import error_text
 from steptrace_replay.contract import advice
@@ -89,15 +91,28 @@ def shorter_prompt(
     """
     turns = ([s for s in own_steps(side) if hook_of(s) == "model"] for side in (before, after))
     for recorded, made in list(zip(*turns, strict=False))[: 1 if first_only else None]:
-        shown = [normalise_messages(step.get("input")) for step in (recorded, made)]
+        shown = [_prompt_of(step) for step in (recorded, made)]
         if not (shown[0] and shown[1]) or "input" in made.get("truncated", {}):
             continue
         was, now = essence(shown[0]), essence(shown[1])
         if (lost := len(was["messages"]) - len(now["messages"])) > 0:
             lacking = f"{count(lost, 'message')} fewer than in the original"
+        elif (lines := [_lines(side["messages"]) for side in (was, now)])[1] < lines[0]:
+            lacking = f"{count(len(lines[0] - lines[1]), 'line')} fewer than in the original"
         elif was["system"] and not now["system"] and not first_only:
             lacking = "no system prompt, where the original had one"
         else:
             continue
         return divergence_at("prompt", f"The model saw {lacking}.", recorded, made["step_id"])
     return None
+
+
+def _prompt_of(turn: Step) -> list[Message] | None:
+    """A ``@model`` function may be given one text, with the history written into it."""
+    given = turn.get("input")
+    texts = [leaf for leaf in leaves(given) if isinstance(leaf, str)]
+    return normalise_messages(given) or [{"role": "user", "content": text} for text in texts]
+
+
+def _lines(messages: list[dict[str, Any]]) -> set[str]:
+    return {line for m in messages for line in as_text(m.get("content", "")).splitlines() if line}

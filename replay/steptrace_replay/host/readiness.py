@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 from steptrace.event import Step
-from steptrace.event.facts import by_decorator, hook_of
+from steptrace.event.facts import by_decorator, has_answer, hook_of
 from steptrace.redaction.markers import holds_marker, is_withheld
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.contract.task import Task
@@ -51,7 +51,10 @@ def check_replayable(task: Task, plan: Plan | None = None) -> Readiness:
                 "it for real. Decorate it, and record the task again."
             )
     for step in [*turns, *(step for step in steps if hook_of(step) not in (None, "model"))]:
-        if reason := why_unanswerable(step):
+        is_output = (
+            "kind" in step.get("derived", ()) and "tool_name" in step and not has_answer(step)
+        )
+        if not is_output and (reason := why_unanswerable(step)):
             stops.append(f"A replay stops at {name_of(step)}: {reason}.")
     redacted = [name_of(step) for step in steps if hook_of(step) and holds_marker(result_of(step))]
     if redacted := ["the task's input"] * holds_marker(task["input"]) + redacted:

@@ -58,10 +58,12 @@ class Sandbox:
             if not path.parent.is_dir():
                 raise BadInputError(f"{path} cannot be allowed: there is no folder {path.parent}.")
         scratch = tempfile.TemporaryDirectory(
-            prefix="steptrace-replay-", dir=bubblewrap.MEMORY if by_os else None
+            prefix=bubblewrap.PREFIX, dir=bubblewrap.MEMORY if by_os else None
         )
         self.folder = Path(self._cleanup.enter_context(scratch), "shared").resolve()
         """The worker sees this folder as it is, under the same name."""
+        if by_os:
+            self._cleanup.enter_context(bubblewrap.in_use(self.folder.parent))
         self._diverted = self.folder / "diverted"
         self._diverted.mkdir(parents=True)
         self.command: list[str] = []

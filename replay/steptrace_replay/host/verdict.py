@@ -67,6 +67,7 @@ def judge(original: Task, replayed: Task | None, run: Run, job: Job) -> ReplayRe
         result["after"] = _figures(replayed, _production_cost(original, replayed, run))
     if doubt := _doubt(result, run, job, failure or shorter):
         result["effect"], result["summary"] = "inconclusive", doubt
+        result["after"] = None if divergences or not run.miss else result["after"]
     elif not divergences:
         result["effect"] = "same"
         result["summary"] = "identical: the same calls, decisions and result"

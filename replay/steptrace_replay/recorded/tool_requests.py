@@ -1,17 +1,18 @@
 """The tool calls that a model's answer asks for, and what a recording shows came of them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from steptrace.event import Step
-from steptrace.event.facts import has_failed, hook_of, is_span, note
+from steptrace.event.facts import by_decorator, has_failed, hook_of, is_span, note
 from steptrace.event.returned import failure_in
 from steptrace.redaction.markers import holds_marker
 from steptrace_analysis.jsontext import as_text, leaves, parse_if_json
 from steptrace_analysis.messages import Message, normalise_messages
+from steptrace_analysis.messages.parts import first_text
 from steptrace_replay.recorded.prompts import describe_tools, value_in
 from steptrace_replay.recorded.steps import own_steps
 from steptrace_replay.wire import chat, messages, responses
@@ -19,6 +20,7 @@ from steptrace_replay.wire.turn import turn_of
 
 _RUN_BY_THE_CLIENT = ("computer_call", "shell_call", "local_shell_call", "apply_patch_call")
 """The items of the Responses API that are no function calls, and that the agent still runs."""
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters", "params", "tool_input")
 _HOOKED_SCOPE = re.compile("langchain|pydantic.ai|openai.agents")
 _REFUSAL = re.compile(
     r"refus|den(y|ied)|reject|declin|block|forbid|approval|disabled|unknown tool|no such tool"
@@ -52,7 +54,20 @@ def requests_in(step: Step) -> list[ToolRequest]:
         ]
         if found:
             return found
-    return []
+    is_own_shape = by_decorator(step) and not normalise_messages(output)
+    return list(_records_in(parse_if_json(output))) if is_own_shape else []
+
+
+def _records_in(value: Any, depth: int = 4) -> Iterator[ToolRequest]:
+    """A ``@model`` function may return its calls in the application's own shape."""
+    if isinstance(value, dict):
+        name = first_text(value, ("name", "tool", "tool_name", "function"))
+        given = [parse_if_json(value[key]) for key in _ARGUMENT_KEYS if key in value]
+        if name and " " not in name and given and isinstance(given[0], dict):
+            yield ToolRequest(name, given[0], first_text(value, ("id", "call_id")))
+            return
+    for item in value.values() if isinstance(value, dict) else value if type(value) is list else ():
+        yield from _records_in(item, depth - 1) if depth else ()
 
 
 def offer_in(asked: Any) -> tuple[list[str], bool]:
@@ -77,6 +92,9 @@ class Fate:
     """The first request, and the model step that made it."""
     answered_by: set[str] = field(default_factory=set)
     """The ``@steptrace.tool`` functions whose calls were the answers."""
+    passed_on: set[str] = field(default_factory=set)
+    """Those of them whose result was all that the model was told."""
+    has_result: bool = False
     ran: bool = False
     """Whether any request got an answer that does not read as a refusal, or has a span."""
     by_hooked_framework: bool = False
@@ -97,19 +115,27 @@ def fates(steps: Sequence[Step]) -> dict[str, Fate]:
             fate = found.setdefault(request.name, Fate(request, own[start]))
             named = [step for step in after if step.get("tool_name") == request.name]
             result = _result_of(request, number, results, named)
-            fate.answered_by |= {
-                step["tool_name"]
-                for step in after
-                if step.get("hook") == "tool"
-                and (step in named or step["tool_name"] not in asked)
-                and (step in named or _answers(step, request, result))
-            }
+            for step in after:
+                is_spare = step.get("hook") == "tool" and step["tool_name"] not in asked
+                if (step in named and by_decorator(step)) or (
+                    is_spare and _answers(step, request, result)
+                ):
+                    fate.answered_by.add(step["tool_name"])
+                    fate.passed_on |= {step["tool_name"]} if _is_all_of(step, result) else set()
+            fate.has_result |= result is not None and _is_for(result, request)
             scopes = (str(note(step, "otel.scope")) for step in (own[start], *named))
             fate.by_hooked_framework |= any(map(_HOOKED_SCOPE.search, scopes))
             held = any(step.get("policy_result") in ("deny", "ask_human") for step in after)
             spanned = any(is_span(step) for step in named)
-            fate.ran |= spanned or not (held or result is None or _is_refusal(result))
+            is_unanswered = result is None or (result["role"] != "tool" and not _goes_on(own, end))
+            fate.ran |= spanned or not (held or is_unanswered or (result and _is_refusal(result)))
     return found
+
+
+def _goes_on(steps: Sequence[Step], index: int) -> bool:
+    """Whether a model call continues a conversation, which may hold a result as a user's words."""
+    shown = normalise_messages(steps[index].get("input")) if index < len(steps) else None
+    return any(message["role"] == "assistant" for message in shown or ())
 
 
 def _results_in(turn: Step) -> list[Message]:
@@ -141,6 +167,19 @@ def _answers(call: Step, request: ToolRequest, result: Message | None) -> bool:
     if said is None or has_failed(call) or answer in (None, ""):
         return holds_values(call["tool_args"], request.arguments)
     return holds_values(value_in(said), answer) or as_text(answer) in said
+
+
+def _is_all_of(call: Step, result: Message | None) -> bool:
+    if result is None or "content" not in result or has_failed(call):
+        return True
+    return holds_values(call.get("tool_result"), value_in(result["content"])) and (
+        call.get("tool_result") is not None or not value_in(result["content"])
+    )
+
+
+def _is_for(result: Message, request: ToolRequest) -> bool:
+    """After an output, the next prompt is a new one that holds no result."""
+    return result["role"] == "tool" and result.get("tool_call_id", request.id) == request.id
 
 
 def _is_refusal(result: Message) -> bool:

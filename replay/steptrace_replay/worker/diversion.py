@@ -97,6 +97,8 @@ class Diversion:
         if _is_under(name, _HARMLESS) or self._watcher.is_exempt():
             return None
         with self._unwrapped():
+            if self._has_copies and _is_under(here := os.getcwd(), [self._folder]):
+                name = os.path.join(real_path_of(Path(here), Path(self._folder)), name)
             parent, last = os.path.split(name.rstrip(os.sep) or name)
             follow = follow or last in ("", ".", "..")
             real = (
@@ -113,7 +115,8 @@ class Diversion:
 
     def _to_read(self, path: Any) -> Any:
         real = self._guarded(path) if self._has_copies else None
-        return path if real is None or (seen := self._seen(real)) == real else seen
+        is_plain = real is None or (self._seen(real) == real and os.path.lexists(path))
+        return path if is_plain or real is None else self._seen(real)
 
     def _to_write(self, path: Any, *, follow: bool = True, copy: bool = True) -> Any:
         if (real := self._guarded(path, follow=follow)) is None:
@@ -140,6 +143,7 @@ class Diversion:
             for keyword in ("file", "path", "database", "src", "dst"):
                 if keyword in kwargs and len(args) == (keyword == "dst"):
                     args += (kwargs.pop(keyword),)
+            args = args or ((os.curdir,) if name in ("listdir", "scandir") else ())
             if kwargs.get("dir_fd") is not None and sys.platform == "linux":
                 folder = f"/proc/self/fd/{kwargs.pop('dir_fd')}"
                 place = name == "symlink"
@@ -166,7 +170,11 @@ class Diversion:
         def open_file(function: Any, path: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
             writes = not set(mode).isdisjoint("wax+")
             place = self._to_write(path, copy="w" not in mode) if writes else self._to_read(path)
-            return function(place, mode, *args, **kwargs)
+            file = function(place, mode, *args, **kwargs)
+            if place is not path:  # The agent may pass the file's name on.
+                buffered = getattr(file, "buffer", file)
+                getattr(buffered, "raw", buffered).name = os.fspath(path)
+            return file
 
         def open_descriptor(function: Any, path: Any, flags: int, *args: Any, **kwargs: Any) -> Any:
             return (write if flags & _WRITING else read)(function, path, flags, *args, **kwargs)
@@ -206,7 +214,8 @@ class Diversion:
         try:
             function(*places)
         except OSError as error:
-            if error.errno != errno.EXDEV:  # Each overlay is a device of its own.
+            # Each overlay is a device of its own, and an allowed file is a mount point.
+            if error.errno not in (errno.EXDEV, errno.EBUSY):
                 raise
             shutil.move(*places)
         self._forget(source)
@@ -219,15 +228,17 @@ class Diversion:
     def _list(self, function: Any, path: Any) -> Any:
         real = self._guarded(path) if self._has_copies else None
         if real is None or not os.path.isdir(shadow := _shadow_of(real, self._folder)):
-            return function(path)
-        folders = [shadow, path] if self._seen(real) == real else [shadow]
+            return function(self._to_read(path))
+        folders = [shadow, real] if self._seen(real) == real else [shadow]
         entries = {
             entry.name: entry
             for folder in folders
             for entry in os.scandir(folder)
             if (folder is shadow) == self._is_copy(real, entry)
         }
-        return list(entries) if function.__name__ == "listdir" else _Entries(entries.values())
+        if function.__name__ == "listdir":
+            return list(entries)
+        return _Entries(_Entry(entry, path) for entry in entries.values())
 
     def _is_copy(self, folder: str, entry: os.DirEntry[Any]) -> bool:
         real = os.path.join(folder, os.fsdecode(entry.name))
@@ -299,6 +310,19 @@ class Diversion:
         for path in paths:
             if (real := self._guarded(path, follow=follow)) is not None:
                 self._watcher.refuse_write(real)
+
+
+class _Entry:
+    """An ``os.DirEntry`` under the path that the agent knows."""
+
+    def __init__(self, entry: os.DirEntry[str], folder: Any) -> None:
+        self._entry, self.path = entry, os.path.join(os.fsdecode(folder), entry.name)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._entry, name)
+
+    def __fspath__(self) -> str:
+        return self.path
 
 
 class _Entries:

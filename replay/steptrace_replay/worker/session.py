@@ -168,7 +168,9 @@ class Session(Runtime):
         """Judge the recorded requests for tools by the imported agent alone."""
         assert self._coverage is not None
         for name, fate in self._coverage.fates.items():
-            cover = self._coverage.cover(fate.request, fate.turn.get("candidates", ()), False)
+            offered, forced = offer_in(fate.turn.get("input"))
+            offered += fate.turn.get("candidates", ())
+            cover = self._coverage.cover(fate.request, offered, forced or not fate.has_result)
             if cover.by is None and hooked and fate.by_hooked_framework:
                 self.report(unknown=f"Whether {name} is mocked shows only when the agent runs.")
             elif cover.by is None or (cover.by == "nothing_to_run" and cover.bodies):

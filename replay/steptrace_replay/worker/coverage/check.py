@@ -14,9 +14,7 @@ from types import FunctionType
 from typing import Any, Literal
 
 from steptrace.event import Step
-from steptrace.event.facts import by_decorator
 from steptrace.recording.decorators import tool_names
-from steptrace.recording.targets import Target
 from steptrace_replay.recorded.tool_requests import Fate, ToolRequest, fates, holds_values
 from steptrace_replay.worker.coverage.program import Program, place_of, tool_behind
 from steptrace_replay.worker.coverage.reading import Reading
@@ -99,8 +97,10 @@ class Coverage:
         bodies = [*filter(None, map(program.body_of, [*raw, *(hooked or ())]))]
         others = [f for f in self._named(name) if f not in bodies and _fits(f, request)]
         if others:
-            reading = Reading(program)
-            others = [function for function in others if not reading.of_function(function).mocked]
+            reaches = zip(others, map(Reading(program).of_function, others), strict=True)
+            others = [
+                f for f, reach in reaches if (reach.acts or reach.prints) and not reach.mocked
+            ]
         return Cover("name", bodies, others)
 
     def _named(self, name: str) -> list[FunctionType]:
@@ -112,58 +112,68 @@ class Coverage:
     ) -> Cover:
         name, program, reading = request.name, self._program, Reading(self._program)
         fate = self.fates.get(name)
-        recorded = fate is not None and not tool_names.isdisjoint(fate.answered_by)
+        passed_on = fate is not None and not tool_names.isdisjoint(fate.passed_on)
+        steers = forced or bool(_STEERING.fullmatch(name)) or program.has_class(name)
+        is_output = steers and (fate is None or not fate.has_result)
 
         def leads_to_mock(function: FunctionType) -> bool:
             """A function that also does something else is a tool with a mocked helper."""
             reach = reading.of_function(function)
-            return reach.mocked and (recorded or not reach.acts)
+            return reach.mocked and (passed_on or not reach.acts)
 
-        def may_act(function: FunctionType) -> bool:
+        def may_act(function: FunctionType, *, by_printing: bool = True) -> bool:
             reach = reading.of_function(function)
-            return (reach.acts or reach.prints) and not leads_to_mock(function)
+            return (reach.acts or (by_printing and reach.prints)) and not leads_to_mock(function)
 
         bound, branches = list(program.bound_to(name)), reading.branches_on(name)
         own = [*filter(None, (program.body_of(thing) for thing in bound if not tool_behind(thing)))]
         own = list(dict.fromkeys([*own, *self._named(name)]))
         called = [function for branch in branches for function in branch.functions]
-        bodies = [function for function in own if not leads_to_mock(function)]
-        aliased = any(map(tool_behind, bound)) or any(map(leads_to_mock, [*own, *called]))
-        aliased |= any(branch.mocked and not branch.acts for branch in branches)
+        bodies = [f for f in own if (may_act(f) if steers else not leads_to_mock(f))]
         if not any(branch.mocked for branch in branches):
             bodies += filter(may_act, called)
-        fitting = (f for f in program.functions() if program.owns(f) and _fits(f, request))
-        lookalikes = [f for f in fitting if request.arguments and f not in bodies and may_act(f)]
-        cover = Cover(None, bodies, lookalikes)
-        if aliased or recorded:
+        cover = Cover(None, bodies)
+        if (
+            any(map(tool_behind, bound))
+            or any(map(leads_to_mock, [*own, *called]))
+            or any(branch.mocked and not branch.acts for branch in branches)
+            or (fate is not None and not tool_names.isdisjoint(fate.answered_by))
+        ):
             cover.by = "alias"
         elif any(branch.acts and not branch.mocked for branch in branches):
             cover.by = None  # The body stands in the loop itself, where no trap can be set.
         elif reading.decorates_later(name):
             cover.by = "name"
-        elif any(self._could_answer(tool, request, offered, bodies) for tool in program.tools()):
+        elif self._has_spare_mock(request, offered, reading, bool(bodies)):
             cover.by = "alias"
         elif fate is not None and not (fate.ran or fate.answered_by):
             cover.by = "nothing_to_run"  # The original turned it down, or it was its output.
-        elif not (bodies or called or any(branch.prints for branch in branches)):
-            made_up = name not in offered and (bool(offered) or not reading.mentions(name))
-            steers = forced or _STEERING.fullmatch(name) or program.has_class(name)
-            if branches or steers or (made_up and (fate is None or bool(offered))):
-                cover.by = "nothing_to_run"
+        elif not (bodies or any(branch.prints for branch in branches)):
+            made_up = name not in offered and (offered or not (fate or reading.mentions(name)))
+            cover.by = (
+                "nothing_to_run" if steers or (not called and (branches or made_up)) else None
+            )
+        if request.arguments and not is_output:  # An output's fields go on to ordinary code.
+            fitting = (f for f in program.functions() if program.owns(f) and _fits(f, request))
+            loud = cover.by == "nothing_to_run"
+            cover.lookalikes = [f for f in fitting if may_act(f, by_printing=loud)]
         return cover
 
-    def _could_answer(
-        self, tool: Target, request: ToolRequest, offered: Collection[str], bodies: Sequence[Any]
+    def _has_spare_mock(
+        self, request: ToolRequest, offered: Collection[str], reading: Reading, has_body: bool
     ) -> bool:
         """A decorated dispatcher, or a decorated function that no other tool accounts for."""
-        if tool.name in offered or tool.name in self.fates or tool.signature is None:
-            return False
-        names = [name for name in tool.signature.parameters if name not in ("self", "cls")]
-        if names and names[0] in (_TOOL_NAME_PARAMETERS if names[1:] else _TOOL_CALL_PARAMETERS):
-            return True
-        fate = self.fates.get(request.name)
-        shown_unmocked = fate is not None and fate.ran and any(by_decorator(s) for s in self._steps)
-        return not (bodies or shown_unmocked) and _fits(tool.function, request)
+        for tool in self._program.tools():
+            if tool.name in offered or tool.name in self.fates or tool.signature is None:
+                continue
+            names = [name for name in tool.signature.parameters if name not in ("self", "cls")]
+            if names and names[0] in (
+                _TOOL_NAME_PARAMETERS if names[1:] else _TOOL_CALL_PARAMETERS
+            ):
+                return True
+            if not has_body and _fits(tool.function, request) and reading.unpacks_into(tool):
+                return True
+        return False
 
 
 def _fits(function: Any, request: ToolRequest) -> bool:

@@ -7,7 +7,7 @@ import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import FunctionType, MethodType
+from types import CellType, CoroutineType, FrameType, FunctionType, GeneratorType, MethodType
 from typing import Any
 
 from steptrace.recording.decorators import TARGET
@@ -15,6 +15,8 @@ from steptrace.recording.targets import Target
 from steptrace_replay.worker.coverage.traps import code_of
 
 _LIBRARIES = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<")
+_NO_RECORDS = (FunctionType, FrameType, CellType, GeneratorType, CoroutineType, list, set, Target)
+_LARGEST_RECORD = 30
 _OURS = ("steptrace", "steptrace_replay", "steptrace_analysis", "__main__")
 
 
@@ -23,10 +25,14 @@ def is_library(file: str, module: str) -> bool:
     return installed or module.partition(".")[0] in _OURS
 
 
-def tool_behind(thing: Any) -> Target | None:
-    """What ``@steptrace.tool`` was told, if calling ``thing`` goes through it."""
+def target_behind(thing: Any) -> Target | None:
+    """What one of the SDK's decorators was told, if calling ``thing`` goes through it."""
     function = _bare(thing)
-    target = vars(function).get(TARGET) if type(function) is FunctionType else None
+    return vars(function).get(TARGET) if type(function) is FunctionType else None
+
+
+def tool_behind(thing: Any) -> Target | None:
+    target = target_behind(thing)
     return target if target is not None and target.hook == "tool" else None
 
 
@@ -78,31 +84,53 @@ class Program:
         return function if self.owns(function) else None
 
     def bound_to(self, name: str) -> Iterator[Any]:
-        """What a dispatcher could find under a tool's name: in a table, or as a tool object."""
-        owners = {f.__globals__.get("__name__") for f in self.functions() if self.owns(f)}
+        """What a dispatcher could find under a tool's name: in a table, or in a tool object."""
         for thing in (*self._frozen, *gc.get_objects()):
             kind = type(thing)
-            if issubclass(kind, dict):
-                entry = dict.get(thing, name)
-                yield from _members(entry) if entry is not None else ()
-            elif kind.__module__ in owners and inspect.getattr_static(thing, "name", 0) == name:
-                methods = (vars(base) for base in kind.__mro__)
-                yield from (m for each in methods for key, m in each.items() if _is_action(key))
+            if issubclass(kind, dict) and (entry := dict.get(thing, name)) is not None:
+                yield from _functions_among([entry, *_parts_of(entry)])
+            elif issubclass(kind, type):
+                stated = vars(thing).get("name")
+                if thing.__name__ == name or (type(stated) is str and stated == name):
+                    yield from _actions_of(thing)
+            elif kind not in _NO_RECORDS:
+                parts = _parts_of(thing)
+                if any(type(part) is str and part == name for part in parts):
+                    yield from (*_functions_among(parts), *_actions_of(kind))
 
     def has_class(self, name: str) -> bool:
         classes = (t for t in (*self._frozen, *gc.get_objects()) if issubclass(type(t), type))
         return any(kind.__name__ == name for kind in classes)
 
 
-def _members(entry: Any) -> list[Any]:
-    """An entry may hold the function beside its schema."""
-    if type(entry) in (dict, tuple, list) and len(entry) < 10:
-        members = entry.values() if type(entry) is dict else entry
-    else:
-        members = [entry]
-    return [member for member in members if type(_bare(member)) is FunctionType]
+def _parts_of(record: Any) -> list[Any]:
+    """The members of a small record, such as a function beside its name and its schema."""
+    if type(record) in (dict, tuple) and len(record) > _LARGEST_RECORD:
+        return []
+    is_class_body = type(record) is dict and "__module__" in record
+    return [] if is_class_body or type(record) in _NO_RECORDS else gc.get_referents(record)
+
+
+def _functions_among(things: list[Any]) -> list[Any]:
+    return [thing for thing in things if type(_bare(thing)) is FunctionType]
+
+
+def _actions_of(kind: type) -> list[Any]:
+    methods = [m for base in kind.__mro__ for key, m in vars(base).items() if _is_action(key)]
+    return _functions_among(methods)
 
 
 def _is_action(method: str) -> bool:
-    verbs = ("run", "arun", "call", "invoke", "ainvoke", "execute", "stream", "forward", "handle")
+    verbs: tuple[str, ...] = (
+        "run",
+        "arun",
+        "call",
+        "invoke",
+        "ainvoke",
+        "execute",
+        "stream",
+        "forward",
+        "handle",
+    )
+    verbs += ("apply", "send", "process", "perform")
     return method.lstrip("_").startswith(verbs)

@@ -12,7 +12,8 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeGuard
 
 from steptrace.recording import decorators
-from steptrace_replay.worker.coverage.program import Program, tool_behind
+from steptrace.recording.targets import Target
+from steptrace_replay.worker.coverage.program import Program, target_behind, tool_behind
 from steptrace_replay.worker.coverage.traps import code_of
 
 Names = dict[str, Any]
@@ -23,6 +24,16 @@ _QUIET_MODULES = frozenset(
     | {"dataclasses", "functools", "itertools", "collections", "asyncio", "logging", "pydantic"}
     | {"structlog", "loguru", "opentelemetry", "steptrace"}
 )
+_MODEL_CLIENTS = (
+    "openai",
+    "anthropic",
+    "langchain",
+    "langgraph",
+    "pydantic_ai",
+    "agents",
+    "litellm",
+)
+"""What these send goes to the endpoint, and the tools that they run are checked in their turn."""
 _QUIET_METHODS = frozenset(
     {*dir(str), "get", "items", "keys", "values", "append", "extend", "copy", "setdefault", "pop"}
     | {"debug", "info", "warning", "error", "exception", "model_dump", "model_dump_json"}
@@ -92,6 +103,16 @@ class Reading:
                         return True
         return False
 
+    def unpacks_into(self, tool: Target) -> bool:
+        """Whether some code calls the tool as a dispatcher would: ``tool(**arguments)``."""
+        return any(
+            getattr(node.func, "id", getattr(node.func, "attr", ""))
+            == getattr(tool.function, "__name__", None)
+            for function, _ in self._definitions()
+            for node in ast.walk(function)
+            if isinstance(node, ast.Call) and any(k.arg is None for k in node.keywords)
+        )
+
     def mentions(self, name: str) -> bool:
         return any(name in line for file in self._modules for line in linecache.getlines(file))
 
@@ -121,6 +142,8 @@ class Reading:
             guessed = found is _UNKNOWN and node in callees
             if tool_behind(found) or (found is _UNKNOWN and name in self._tools):
                 reach.mocked = True
+            elif target_behind(found) or _is_of_a_model_client(node, names):
+                continue
             elif body := self._program.body_of(found):
                 reach.functions.append(body)
             elif guessed and (namesakes := [f for f in self._own if f.__name__ == name]):
@@ -168,6 +191,14 @@ def _resolve(node: ast.AST, names: Names) -> Any:
             return vars(owner).get(node.attr, _UNKNOWN)
         return inspect.getattr_static(owner, node.attr, _UNKNOWN)
     return _UNKNOWN
+
+
+def _is_of_a_model_client(node: ast.AST, names: Names) -> bool:
+    while isinstance(node, ast.Attribute | ast.Call):
+        node = node.value if isinstance(node, ast.Attribute) else node.func
+    root = _resolve(node, names)
+    module = root.__name__ if isinstance(root, ModuleType) else type(root).__module__
+    return module.startswith(_MODEL_CLIENTS)
 
 
 def _is_quiet(name: str | None, found: Any) -> bool:
