@@ -8,9 +8,11 @@ import math
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
+
+from steptrace.text import decode
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 120
@@ -25,6 +27,7 @@ _SLIPS = {
     "```": "remove the ``` lines",
     "\xa0": "there is a no-break space on this line or the one before",
     "\u3000": "there is a full-width space on this line or the one before",
+    " *": "quote text that starts with *",
     "：": "a key needs a plain colon and a space, not ：",
 }
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -44,8 +47,6 @@ class Node:
     value: "dict[str, Node] | list[Node] | str | int | float | bool | None"
     typed: str = ""
     """A scalar as it was written."""
-    weight: int = _NODE_WEIGHT
-    height: int = 0
 
     def fail(self, problem: str) -> NoReturn:
         raise FileError(f"{self.file}:{self.line}: {problem}")
@@ -126,20 +127,18 @@ def scalar(typed: str) -> str | int | float | bool | None:
 def read_text(path: str | os.PathLike[str]) -> str:
     try:
         with Path(path).open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
+            return decode(_within_limit(file.read(MAX_BYTES + 1), str(path)))
     except OSError as error:
         raise FileError(f"{path}: cannot be read: {error.strerror}") from None
-    return decode(raw, str(path))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise FileError(f"{path}:{line}: is not UTF-8; save it with that encoding") from None
 
 
-def decode(raw: bytes, file: str) -> str:
+def _within_limit(raw: bytes, file: str) -> bytes:
     if len(raw) > MAX_BYTES:
         raise FileError(f"{file}: is over the limit of {MAX_BYTES >> 20} MiB")
-    try:
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise FileError(f"{file}:{line}: is not UTF-8; save it with that encoding") from None
+    return raw
 
 
 def parse(text: str, file: str) -> list[Node]:
@@ -148,13 +147,16 @@ def parse(text: str, file: str) -> list[Node]:
         import yaml
     except ImportError:
         raise FileError(f"{file}: needs PyYAML; pip install 'steptrace-sdk[policy]'") from None
-    raw = _SURROGATE.sub("\ufffd", text[: MAX_BYTES + 1]).encode()
-    decode(raw, file)
-    builder = _Builder(file)
+
+    class Untagged(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
+        def resolve(self, *_: Any) -> str:
+            return ""  # So that only a tag which the file states is seen as one.
+
+    raw = _within_limit(_SURROGATE.sub("\ufffd", text[: MAX_BYTES + 1]).encode(), file)
+    reader = _Reader(file)
     try:
-        # Events come from a loop, whereas PyYAML's own loaders recurse and expand merges.
-        for event in yaml.parse(raw, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
-            builder.take(event)
+        roots = yaml.compose_all(raw, Untagged)
+        documents = [reader.read(root, "the file", root, ()) for root in roots]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         near = "\n".join(text.split("\n", line)[max(line - 2, 0) : line])
@@ -165,95 +167,53 @@ def parse(text: str, file: str) -> list[Node]:
         raise FileError(f"{file}:{line}: is not valid YAML: {error.reason}") from None
     except UnicodeDecodeError:  # From a percent escape in a tag.
         raise FileError(f"{file}: holds a tag that is not valid; remove it") from None
-    return [document for document in builder.documents if document.value is not None]
+    except RecursionError:
+        raise FileError(f"{file}: is nested more than {MAX_DEPTH} levels deep") from None
+    return [document for document in documents if document.value is not None]
 
 
 @dataclass(slots=True)
-class _Open:
-    node: Node
-    anchor: str | None
-    key: Node | None = None
-    """In a mapping, the key that waits for its value."""
-    merges: bool = False
-    """It has an unquoted ``<<``."""
+class _Reader:
+    """Turns PyYAML's nodes into ours, writing aliases out."""
 
+    file: str
+    seen: set[Any] = field(default_factory=set)
+    alias_weight: int = 0
 
-class _Builder:
-    def __init__(self, file: str) -> None:
-        self.documents: list[Node] = []
-        self._file = file
-        self._open: list[_Open] = []
-        self._anchors: dict[str, Node] = {}
-        self._alias_weight = 0
-
-    def take(self, event: Any) -> None:
-        kind = type(event).__name__.removesuffix("Event")
-        if kind in ("MappingEnd", "SequenceEnd"):
-            ended = self._open.pop()
-            self._add(_merged(ended.node) if ended.merges else ended.node, ended.anchor)
-        if kind not in ("Scalar", "Alias", "MappingStart", "SequenceStart"):
-            return
-        node = Node(self._file, event.start_mark.line + 1, "the file", None)
-        if self._open:  # A value is known by its key, and by that key's line.
-            parent = self._open[-1]
-            node.key = parent.key.typed[:60] if parent.key else parent.node.key
-            node.line = parent.key.line if parent.key else node.line
-        if getattr(event, "tag", None):
-            node.fail(f"tags such as {event.tag[:60]!r} are not read; write a plain value")
-        if kind == "Scalar":
-            node.typed = event.value
-            node.value = event.value if event.style else scalar(event.value)
-            node.weight += len(event.value)
-            if event.value == "<<" and not event.style and self._open and not self._open[-1].key:
-                self._open[-1].merges = True
-            self._add(node, event.anchor)
-        elif kind == "Alias":
-            self._add(self._aliased(node, event.anchor), None)
-        else:
-            node.value = {} if kind == "MappingStart" else []
-            self._open.append(_Open(node, event.anchor))
-        if len(self._open) + node.height > MAX_DEPTH:
+    def read(self, source: Any, key: str, place: Any, above: tuple[Any, ...]) -> Node:
+        """A value is known by its key, and by the line of ``place``, which is that key."""
+        node = Node(self.file, place.start_mark.line + 1, key, None)
+        if source.tag:
+            node.fail(f"tags such as {source.tag[:60]!r} are not read; write a plain value")
+        if len(above) > MAX_DEPTH:
             node.fail(f"is nested more than {MAX_DEPTH} levels deep")
-
-    def _aliased(self, node: Node, anchor: str) -> Node:
-        if (named := self._anchors.get(anchor)) is None:
-            node.fail(
-                f"*{anchor[:60]} names nothing that is complete by now; quote it if it is text"
-            )
-        self._alias_weight += named.weight
-        if self._alias_weight > _MAX_ALIAS_WEIGHT:
-            node.fail("aliases repeat too much; write the values out, or use fewer")
-        node.value, node.typed = named.value, named.typed
-        node.weight, node.height = named.weight, named.height
+        if source in self.seen:
+            if source in above:
+                node.fail("an alias names nothing that is complete by now; write the value out")
+            self.alias_weight += _NODE_WEIGHT + len(source.value)
+            if self.alias_weight > _MAX_ALIAS_WEIGHT:
+                node.fail("aliases repeat too much; write the values out, or use fewer")
+        self.seen.add(source)
+        if source.id == "scalar":
+            node.typed = source.value
+            node.value = source.value if source.style else scalar(source.value)
+        elif source.id == "sequence":
+            node.value = [self.read(item, key, item, (*above, source)) for item in source.value]
+        else:
+            node.value = self._members(source, key, (*above, source))
         return node
 
-    def _add(self, node: Node, anchor: str | None) -> None:
-        if anchor:
-            self._anchors[anchor] = node
-        if not self._open:
-            self.documents.append(node)
-            return
-        parent = self._open[-1]
-        parent.node.weight += node.weight
-        parent.node.height = max(parent.node.height, node.height + 1)
-        members = parent.node.value
-        if isinstance(members, list):
-            members.append(node)
-        elif parent.key is None:
-            if isinstance(node.value, dict | list):
-                node.fail("a key must be text; quote it")
-            parent.key = node
-        elif isinstance(members, dict):
-            name = parent.key.typed
-            if name in members:
-                node.fail(f"{name[:60]!r} is already set on line {members[name].line}")
-            members[name], parent.key = node, None
-
-
-def _merged(node: Node) -> Node:
-    """Apply ``<<: *other``, where the mapping's own keys win."""
-    if isinstance(node.value, dict):
-        for source in node.value.pop("<<").items():
-            for name, child in source.mapping().items():
-                node.value.setdefault(name, child)
-    return node
+    def _members(self, source: Any, key: str, above: tuple[Any, ...]) -> dict[str, Node]:
+        members: dict[str, Node] = {}
+        for label, value in source.value:
+            name = self.read(label, key, label, above)
+            if isinstance(name.value, dict | list):
+                name.fail("a key must be text; quote it")
+            if name.typed in members:
+                name.fail(f"{name.typed[:60]!r} is already set on line {members[name.typed].line}")
+            members[name.typed] = self.read(value, name.typed[:60], label, above)
+        if any(label.value == "<<" and not label.style for label, _ in source.value):
+            for merged in members.pop("<<").items():
+                for name_there, child in merged.mapping().items():
+                    members.setdefault(name_there, child)  # The mapping's own keys win.
+        return members

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from steptrace.text import decode
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.settings.schema import Settings
 
@@ -27,9 +28,7 @@ def load_settings(db: str | None = None) -> Settings:
 
 def read_settings(path: Path) -> Settings:
     try:
-        data = path.read_bytes()
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return Settings.model_validate(tomllib.loads(data.decode(encoding)))
+        return Settings.model_validate(tomllib.loads(decode(path.read_bytes())))
     except OSError as error:
         raise BadInputError(f"could not read {path}: {error.strerror}") from None
     except UnicodeError:

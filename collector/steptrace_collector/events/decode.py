@@ -1,11 +1,11 @@
 """Batches of step events and scores: the good ones become records, the others rejections."""
 
 import codecs
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from steptrace.text import decode, encoding_of
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.contract.records import Decoded, Record
 from steptrace_analysis.jsontext import clean, dumps, loads
@@ -16,6 +16,10 @@ from steptrace_collector.events.notation import PLAIN, Notation
 from steptrace_collector.events.scores import score_record
 from steptrace_collector.events.steps import as_record, step_record
 from steptrace_collector.limits import MAX_DEPTH
+
+MARK_BAD_BYTES = "steptrace.mark"
+# No decoder gives a lone surrogate for good input, so it can mark the lines that have bad bytes.
+codecs.register_error(MARK_BAD_BYTES, lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +47,8 @@ def decode_scores(scores: Sequence[Any], *, notation: Notation = PLAIN) -> Decod
 
 def split_body(body: bytes) -> list[Any]:
     """The items of a request that is one object, an array or JSON Lines."""
-    encoding = json.detect_encoding(body)
-    if encoding.startswith(("utf-16", "utf-32")):
-        body = body.decode(encoding, "replace").encode()
-    body = body.removeprefix(codecs.BOM_UTF8)
+    if encoding_of(body) != "utf-8":
+        body = decode(body, MARK_BAD_BYTES).encode(errors="surrogateescape")
     whole = _parse(body)
     if not isinstance(whole, Unreadable):
         return whole if isinstance(whole, list) else [whole]

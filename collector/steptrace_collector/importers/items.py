@@ -5,6 +5,11 @@ from typing import Any
 
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_collector.events.notation import Notation
+from steptrace_collector.events.spellings import snake_case
+from steptrace_collector.events.steps import field_named
+
+TASK_IDS = frozenset({"task_id", "trace_id"})
+ONLY_IN_STEPS = frozenset({"step_id", "seq", "kind", "tool_name", "selected", "parent_id"})
 
 
 @dataclass(slots=True)
@@ -22,6 +27,23 @@ class Item:
     """For an element of a list inside an object: the list's key and the other members."""
     notation: Notation | None = None
     """How its table writes dates and numbers."""
+
+    @property
+    def listed_as(self) -> str:
+        """The key of the list that it is an element of, in snake_case."""
+        return snake_case(self.envelope[0]) if self.envelope else ""
+
+    def with_task_id(self) -> dict[str, Any]:
+        """The value, with the id of the task that lists it if it has none of its own."""
+        value: dict[str, Any] = self.value
+        if not self.envelope or has_any(value, TASK_IDS):
+            return value
+        return {k: v for k, v in self.envelope[1].items() if field_named(k) in TASK_IDS} | value
+
+
+def has_any(value: dict[str, Any], fields: frozenset[str]) -> bool:
+    """Whether the object has one of these step fields, however it is spelt."""
+    return not fields.isdisjoint(map(field_named, value))
 
 
 class UnknownFormatError(BadInputError):

@@ -8,17 +8,19 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import IO
 
+from steptrace.text import encoding_of
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.contract.records import Record
 from steptrace_collector.events.errors import quoted
 from steptrace_collector.events.identity import Occurrences
 from steptrace_collector.events.notation import PLAIN, Notation
-from steptrace_collector.importers.documents import decode_item, is_envelope, is_foreign, unwrapped
+from steptrace_collector.importers.envelopes import is_envelope, is_foreign, unwrapped
+from steptrace_collector.importers.formats import decode_item
 from steptrace_collector.importers.items import Item, UnknownFormatError
 from steptrace_collector.importers.json_items import json_items
 from steptrace_collector.importers.parquet import parquet_items
 from steptrace_collector.importers.protobuf import is_protobuf, protobuf_items
-from steptrace_collector.importers.sources import Source, as_lines, encoding_of, open_source, peek
+from steptrace_collector.importers.sources import Source, as_lines, open_source, peek
 from steptrace_collector.importers.spreadsheets import find_header, table_items
 from steptrace_collector.limits import MAX_DEPTH
 
@@ -120,7 +122,8 @@ def _items(
             raise UnknownFormatError(advice)
     if head[257:262] == b"ustar":
         raise UnknownFormatError("it is a tar archive; unpack it, and import the folder")
-    encoding = encoding_of(head, encoding)
+    if not encoding or encoding_of(head) != "utf-8":  # A byte order mark outweighs --encoding.
+        encoding = encoding_of(head)
     start = re.sub("\r\n?", "\n", head.decode(encoding, "replace"))
     as_json = _JSON_START.match(start)
     header = None if as_json else find_header(start)

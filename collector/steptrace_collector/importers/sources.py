@@ -1,10 +1,8 @@
 """From the names on a command line to open, decompressed bytes and text."""
 
 import bz2
-import codecs
 import gzip
 import io
-import json
 import lzma
 import os
 import shutil
@@ -16,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from steptrace_collector.events.decode import Unreadable
+from steptrace_collector.events.decode import MARK_BAD_BYTES, Unreadable
 
 STANDARD_INPUT = "-"
 
@@ -26,9 +24,6 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _BESIDE_AN_EXPORT = (".counts", ".progress")
-_MARK_UNDECODABLE = "steptrace.mark"
-# No decoder gives a lone surrogate for good input, so it can mark the lines that have bad bytes.
-codecs.register_error(_MARK_UNDECODABLE, lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
 @dataclass(frozen=True)
@@ -101,17 +96,11 @@ def peek(stream: IO[bytes], size: int) -> bytes:
     return head
 
 
-def encoding_of(head: bytes, stated: str | None) -> str:
-    """A byte order mark, or the zeros of UTF-16 and UTF-32, outweigh what the user stated."""
-    found = json.detect_encoding(head)
-    return stated if stated and found == "utf-8" else found
-
-
 @contextmanager
 def as_lines(stream: IO[bytes], encoding: str) -> Iterator[IO[str]]:
     """Text from the start, with any line ending as ``\\n``. See ``undecodable``."""
     stream.seek(0)
-    text = io.TextIOWrapper(stream, encoding, _MARK_UNDECODABLE)
+    text = io.TextIOWrapper(stream, encoding, MARK_BAD_BYTES)
     try:
         yield text
     finally:

@@ -18,7 +18,7 @@ from steptrace_collector.events.errors import quoted
 from steptrace_collector.events.notation import Notation
 from steptrace_collector.events.numbers import shown_decimal_comma
 from steptrace_collector.events.steps import field_named
-from steptrace_collector.importers.items import Item
+from steptrace_collector.importers.items import TASK_IDS, Item
 from steptrace_collector.importers.sources import undecodable
 from steptrace_collector.limits import MAX_REQUEST_BYTES
 
@@ -48,7 +48,7 @@ def find_header(start: str) -> Header | None:
             columns = [cell.strip() for cell in cells]
             fields = set(map(field_named, columns))
             is_markdown = line.startswith("|")
-            if len(columns) > 1 and fields & {"task_id", "trace_id"} and not is_markdown:
+            if len(columns) > 1 and fields & TASK_IDS and not is_markdown:
                 return Header(number, delimiter, columns)
     return None
 

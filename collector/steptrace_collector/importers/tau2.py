@@ -2,8 +2,14 @@
 
 from typing import Any
 
+from steptrace_analysis.contract.records import Decoded
 from steptrace_collector.events.errors import FieldError, quoted
+from steptrace_collector.events.identity import Occurrences
+from steptrace_collector.events.notation import Notation
+from steptrace_collector.importers import transcripts
+from steptrace_collector.importers.items import Item
 
+LISTS: tuple[str, ...] = ("simulations",)
 _BAD_ENDINGS = {
     "max_steps": "budget_exhausted",
     "timeout": "budget_exhausted",
@@ -13,7 +19,16 @@ _BAD_ENDINGS = {
 }
 
 
-def as_transcript(simulation: dict[str, Any], info: Any) -> dict[str, Any]:
+def recognises(item: Item) -> bool:
+    return item.listed_as in LISTS
+
+
+def decode(item: Item, notation: Notation, occurrences: Occurrences) -> Decoded:
+    run = _as_transcript(item.value, item.envelope and item.envelope[1].get("info"))
+    return Decoded(transcripts.records(run, item.value, notation, occurrences))
+
+
+def _as_transcript(simulation: dict[str, Any], info: Any) -> dict[str, Any]:
     """``info`` describes the whole benchmark run. The agent's model is also its ``version``."""
     run = dict(simulation)
     messages = run.pop("messages", None)

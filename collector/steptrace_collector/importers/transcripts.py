@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from steptrace.event.fields import TOKEN_FIELDS
-from steptrace_analysis.contract.records import Record
+from steptrace_analysis.contract.records import Decoded, Record
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_collector.events.errors import FieldError, UnusableError, quoted
@@ -14,11 +14,22 @@ from steptrace_collector.events.notation import Notation
 from steptrace_collector.events.numbers import parse_number
 from steptrace_collector.events.spellings import snake_case
 from steptrace_collector.events.steps import field_named, step_record
+from steptrace_collector.importers.items import ONLY_IN_STEPS, Item, has_any
 from steptrace_collector.importers.turns import Conversation, usage_fields
 
+LISTS: tuple[str, ...] = ()
 _MESSAGE_KEYS = ("messages", "traj", "trajectory", "conversation")
 _RUN_KEYS = frozenset({"run_id", "id", "trial", "reward", "system", "tools", "usage", "response"})
 _HANDS_OVER = re.compile(r"escalat|(transfer|hand_?(off|over)).*human|转人工", re.IGNORECASE)
+
+
+def recognises(item: Item) -> bool:
+    return bool(messages_key(item.value)) and not has_any(item.value, ONLY_IN_STEPS)
+
+
+def decode(item: Item, notation: Notation, occurrences: Occurrences) -> Decoded:
+    run = item.with_task_id()
+    return Decoded(records(run, run, notation, occurrences))
 
 
 def messages_key(run: dict[str, Any]) -> str | None:

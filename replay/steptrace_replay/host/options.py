@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from steptrace.text import decode
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.jsontext import loads
 from steptrace_replay.contract.plan import Fault, Replacement, StepRef
@@ -58,6 +59,6 @@ def _value(text: str) -> Any:
     if not text.startswith("@"):
         return parse_value(text)
     try:
-        return parse_value(Path(text[1:]).read_text(encoding="utf-8-sig"))
+        return parse_value(decode(Path(text[1:]).read_bytes()))
     except (OSError, UnicodeError) as error:
         raise BadInputError(f"could not read {text[1:]} as UTF-8 text: {error}") from None

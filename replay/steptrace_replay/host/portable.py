@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from steptrace.event import Step
+from steptrace.text import decode
 from steptrace.times import from_iso, to_iso
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.contract.task import Score, Task
@@ -41,8 +42,7 @@ def save_recording(task: Task, path: Path) -> None:
 def load_recording(path: Path | str, settings: Settings | None = None) -> Task:
     """Findings are made anew, so that the original and its replay are held to the same rules."""
     try:
-        data = Path(path).read_bytes()
-        content: Any = loads(data.decode(json.detect_encoding(data)))
+        content: Any = loads(decode(Path(path).read_bytes()))
         if isinstance(content, dict) and content.get("format") == _FORMAT:
             _check_version(content.get("version"), path)
         if is_too_deep(content, 2 * MAX_DEPTH):

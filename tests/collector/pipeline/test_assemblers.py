@@ -9,6 +9,7 @@ from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.settings.schema import Settings
 from steptrace_app.service.local import LocalService
 from steptrace_collector.pipeline import assemblers, rounds
+from steptrace_collector.pipeline.deriving import make_rows
 from steptrace_store.engines.opening import open_engine
 from tests.spans import AGENT, CHAT, records, span, span_id, trace_id
 
@@ -38,14 +39,21 @@ def send(service, traces):
 
 
 def test_helpers_give_the_same_tasks_and_their_death_loses_nothing(
-    service, tmp_path, processes, caplog
+    service, tmp_path, processes, caplog, monkeypatch
 ):
+    send(service, range(1, 7))
+    expected = service.find_tasks(Selection())["tasks"]
+    made_here = []
+    monkeypatch.setattr(
+        assemblers, "make_rows", lambda *given: made_here.append(given) or make_rows(*given)
+    )
     with closing(LocalService(open_engine(str(tmp_path / "b.duckdb")), Settings())) as helped:
         helped.pipeline.start_worker()
-        for each in (service, helped):
-            send(each, range(1, 7))
-        assert helped.find_tasks(Selection())["tasks"] == service.find_tasks(Selection())["tasks"]
+        send(helped, range(1, 7))
+        assert helped.find_tasks(Selection())["tasks"] == expected
+        assert len(expected) == 6
         assert processes
+        assert not made_here, "the helpers made every row"
         assert not caplog.records
 
         helped.add_records([Record("span", trace_id(1), span_id(9), {"attributes": 7})])
@@ -57,6 +65,7 @@ def test_helpers_give_the_same_tasks_and_their_death_loses_nothing(
         helped.add_records(records(span(7, 1, CHAT)))
         assert helped.stats(Selection())["model_calls"] == 13
         assert "an assembly process failed" in caplog.text
+        assert made_here
     assert all(process.returncode is not None for process in processes)
 
 

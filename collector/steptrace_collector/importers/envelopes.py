@@ -1,43 +1,30 @@
-"""What a value in a file is, going by its shape, and the records that it gives."""
+"""Envelopes: objects that only wrap a list of items, such as ``{"steps": [...]}``."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from steptrace_analysis.contract.errors import BadInputError
-from steptrace_analysis.contract.records import Decoded
 from steptrace_collector.events.decode import Unreadable
-from steptrace_collector.events.errors import quoted
-from steptrace_collector.events.identity import Occurrences
-from steptrace_collector.events.notation import Notation
-from steptrace_collector.events.scores import score_record
 from steptrace_collector.events.spellings import snake_case
-from steptrace_collector.events.steps import field_named, step_record
+from steptrace_collector.events.steps import field_named
 from steptrace_collector.exporting import archive
-from steptrace_collector.importers import tau2, transcripts
-from steptrace_collector.importers.items import Item
+from steptrace_collector.importers import transcripts
+from steptrace_collector.importers.formats import FORMATS
+from steptrace_collector.importers.items import ONLY_IN_STEPS, TASK_IDS, Item, has_any
 from steptrace_collector.limits import MAX_REQUEST_BYTES
-from steptrace_collector.otlp.decode import Signal, decode_json
 
-_OTLP: dict[str, Signal] = {"resource_spans": "traces", "resource_logs": "logs"}
 _LISTS = frozenset({"steps", "events", "data", "items", "records", "results", "runs", "scores"})
-_TASK_IDS = frozenset({"task_id", "trace_id"})
-_ONLY_IN_STEPS = frozenset({"step_id", "seq", "kind", "tool_name", "selected", "parent_id"})
-_SCORE_KEYS = frozenset(
-    {"task_id", "run_id", "trace_id", "name", "value", "score_id", "step_id"}
-    | {"created_at", "ts", "timestamp", "comment", "source"}
-)
 
 
 def is_envelope(key: str, members: dict[str, Any]) -> bool:
     """Whether the list under ``key`` holds items, rather than being a field of one."""
     name = snake_case(key)
-    if name in _OTLP or name in ("simulations", "resource_metrics"):
+    if any(name in known.LISTS for known in FORMATS):
         return True
     if name not in _LISTS or transcripts.messages_key(members):
         return False
-    fields = _fields(members)
-    return fields.isdisjoint(_ONLY_IN_STEPS) and (name == "steps" or fields.isdisjoint(_TASK_IDS))
+    return not has_any(members, ONLY_IN_STEPS if name == "steps" else ONLY_IN_STEPS | TASK_IDS)
 
 
 def is_foreign(value: Any) -> bool:
@@ -45,7 +32,7 @@ def is_foreign(value: Any) -> bool:
     return (
         isinstance(value, dict)
         and archive.MARKER not in value
-        and _fields(value).isdisjoint(_TASK_IDS)
+        and not has_any(value, TASK_IDS)
         and not transcripts.messages_key(value)
     )
 
@@ -73,35 +60,6 @@ def unwrapped(items: Iterable[Item]) -> Iterator[Item]:
             )
     if chat:
         yield chat
-
-
-def decode_item(item: Item, notation: Notation, occurrences: Occurrences) -> Decoded:
-    """Raises ``BadInputError`` when nothing in it can be kept."""
-    value = item.value
-    if isinstance(value, Decoded):
-        return value
-    if isinstance(value, Unreadable):
-        raise BadInputError(value.reason)
-    if not isinstance(value, dict):
-        raise BadInputError(f"{quoted(value)} is not an object: write each event as a JSON object")
-    if archive.MARKER in value:
-        return Decoded([archive.record_from_json(value)])
-    if item.envelope:
-        key, members = item.envelope
-        if signal := _OTLP.get(snake_case(key)):
-            return decode_json(signal, {key: [value]})
-        if snake_case(key) == "resource_metrics":
-            return Decoded()  # As over HTTP: a collector's file holds all signals.
-        if snake_case(key) == "simulations":
-            run = tau2.as_transcript(value, members.get("info"))
-            return Decoded(transcripts.records(run, value, notation, occurrences))
-        if _fields(value).isdisjoint(_TASK_IDS):
-            value = {k: v for k, v in members.items() if field_named(k) in _TASK_IDS} | value
-    if transcripts.messages_key(value) and _fields(value).isdisjoint(_ONLY_IN_STEPS):
-        return Decoded(transcripts.records(value, value, notation, occurrences))
-    if len(value) <= 9 and {"name", "value"} <= set(map(snake_case, value)) <= _SCORE_KEYS:
-        return Decoded([score_record(value, notation)])
-    return Decoded([step_record(value, item.notation or notation, occurrences)])
 
 
 def _opened(item: Item) -> Iterator[Item]:
@@ -133,15 +91,15 @@ def _elements(
 
 def _about_task(members: dict[str, Any]) -> dict[str, Any] | None:
     """What a task that lists its steps says about itself, as a step that is not counted."""
-    fields = _fields({key: value for key, value in members.items() if value is not None})
-    if len(members) < 2 or fields.isdisjoint(_TASK_IDS):
+    fields = {field_named(key) for key, value in members.items() if value is not None}
+    if len(members) < 2 or fields.isdisjoint(TASK_IDS):
         return None
     # A task step without an end would make the task look abandoned.
     return members | {"kind": "task" if "terminal" in fields else "span"}
 
 
 def _is_message(value: Any) -> bool:
-    return isinstance(value, dict) and "role" in value and _fields(value).isdisjoint(_TASK_IDS)
+    return isinstance(value, dict) and "role" in value and not has_any(value, TASK_IDS)
 
 
 def _conversation_of(value: dict[str, Any]) -> dict[str, Any]:
@@ -149,7 +107,3 @@ def _conversation_of(value: dict[str, Any]) -> dict[str, Any]:
         if key in value:
             return {"conversation_id": value[key]}
     return {}
-
-
-def _fields(value: dict[str, Any]) -> set[str | None]:
-    return set(map(field_named, value))
