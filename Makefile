@@ -3,13 +3,16 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE # Or each process would compile steptrace again.
 INSTALLED := .venv/.installed
 
-.PHONY: demo test frameworks check bench installs reference install
+.PHONY: demo test test-full frameworks check bench installs reference install
 
 demo: $(INSTALLED)
 	$(BIN)/steptrace demo
 
 test: $(INSTALLED)-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
+
+test-full: $(INSTALLED)-dev
+	STEPTRACE_TEST_FULL=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --timeout 900 -m sized
 
 frameworks: $(INSTALLED)-dev $(INSTALLED)-frameworks
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/frameworks

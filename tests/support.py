@@ -1,11 +1,17 @@
 """Paths and helpers that tests of several packages share."""
 
+import os
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
+
+
+def size(quick, full):
+    """For a test marked ``sized``: what `make test` takes, and what `make test-full` does."""
+    return full if os.environ.get("STEPTRACE_TEST_FULL") else quick
 
 
 def shared(relative):

@@ -17,3 +17,14 @@ WORDS = {
 def test_a_word_is_read_with_what_negates_or_qualifies_it(outcome):
     words = WORDS[outcome].split()
     assert {word: nearest_outcome(word) for word in words} == dict.fromkeys(words, outcome)
+
+
+@pytest.mark.parametrize(
+    ("terminal", "success"),
+    [("order_cancelled_successfully", True), ("node_7", None), ("gave_up", False)],
+)
+def test_an_ending_in_the_senders_own_words_is_never_a_declared_one(service, terminal, success):
+    service.add_steps([{"task_id": "t", "tool_name": "cancel", "terminal": terminal}])
+    task = service.get_task("t")
+    assert task["outcome_inferred"]
+    assert (task["success"] is False) == (success is False)

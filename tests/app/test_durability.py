@@ -15,6 +15,7 @@ from steptrace_app.service.connect import connect
 from steptrace_store.schema import migrations
 from tests.faults import Load, kill_at_random, kill_in_checkpoint
 from tests.servers import serving
+from tests.support import size
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit and /proc")
 
@@ -94,12 +95,13 @@ def test_a_full_disk_refuses_senders_and_recovers(tmp_path):
     assert (set(load.statuses), load.retry_after) == ({200, 503}, {"1"})
 
 
+@pytest.mark.sized
 @linux_only
 def test_senders_faster_than_the_disk_are_refused_within_bounded_memory(tmp_path):
     load = Load(payload_bytes=300_000)
     with serving(tmp_path / "a.duckdb") as server:
         with load.running(server.url, senders=16):
-            load.wait_for(4)
+            load.wait_for(size(4, 12))
         load.check(server.service)
         assert memory_bytes(server, "VmHWM") < 1500 * 2**20
     assert (set(load.statuses), load.retry_after) == ({200, 503}, {"1"})

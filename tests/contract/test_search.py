@@ -11,6 +11,7 @@ from steptrace_analysis.contract.search import FIELDS, quote
 from steptrace_analysis.contract.service import Selection
 from tests.contract.conftest import opened
 from tests.spans import CHAT, records, span, trace_id
+from tests.support import size
 
 ODD = 'it\'s "100%" \\ _a,b* (x)'
 PAYOUT = {"tool_name": "compensate_order", "tool_args": {"order": "A-1"}, "error_code": "TIMEOUT"}
@@ -130,8 +131,9 @@ pieces = st.sampled_from(
 )
 
 
+@pytest.mark.sized
 def test_any_text_is_a_search_over_the_stored_tasks(store, engine_name):
-    @settings(max_examples=60 if engine_name == "duckdb" else 15)
+    @settings(max_examples=60 if engine_name == "duckdb" else size(15, 60))
     @given(st.lists(pieces | st.text(max_size=3), max_size=8).map("".join))
     def check(q):
         assert found(store, q) <= {*TASKS, "live", SPAN}

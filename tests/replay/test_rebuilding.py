@@ -15,6 +15,8 @@ import pytest
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 import steptrace
+from steptrace.event import notes
+from steptrace_analysis.contract.errors import NotFoundError
 from steptrace_replay.worker.raising import rebuild_error
 from tests.replay.support import record, replay_here
 
@@ -165,3 +167,17 @@ def test_a_module_named_in_a_recording_is_not_imported():
     step = {"error_type": "FormatError", "attributes": {"steptrace.error": saved}}
     assert isinstance(rebuild_error(step), LookupError)
     assert "mailbox" not in sys.modules
+
+
+def test_one_of_our_exceptions_resolves_under_the_module_that_a_recording_names():
+    saved = {
+        "args": ["no"],
+        "fields": {},
+        "classes": [["steptrace_analysis.errors", "NotFoundError"]],
+    }
+    step = {
+        "error_type": "NotFoundError",
+        "error_message": "no",
+        "attributes": {notes.ERROR: saved},
+    }
+    assert type(rebuild_error(step)) is NotFoundError

@@ -14,7 +14,7 @@ from steptrace_replay.experiments.cohort import summarise_cohort
 from steptrace_replay.host.process import Workers
 from steptrace_replay.host.replayer import Replayer
 from tests.collector.otlp import corpus
-from tests.support import ROOT, shared
+from tests.support import ROOT, shared, size
 
 TAU_CASES = ("case-2-", *(f"case-{number}-trial-0" for number in (13, 18, 33)))
 """Between them, each way in which a run ends, failed calls, and call ids that are reused."""
@@ -84,6 +84,7 @@ def test_a_plain_loop_that_only_opentelemetry_recorded(service, workers, monkeyp
     assert sorted(r["outcome_after"] for r in results) == [*["completed"] * 3, "failed"]
 
 
+@pytest.mark.sized
 def test_tau_bench_runs_replay_and_a_changed_argument_is_caught(
     service, workers, tmp_path, monkeypatch
 ):
@@ -91,7 +92,8 @@ def test_tau_bench_runs_replay_and_a_changed_argument_is_caught(
     first = json.loads(path.read_text(encoding="utf-8"))[0]["traj"][0]
     (tmp_path / "prompt").write_text(first["content"] if first["role"] == "system" else "")
     monkeypatch.setenv("PROMPT_FILE", str(tmp_path / "prompt"))
-    tasks = imported(service, path, TAU_CASES)
+    tasks = imported(service, path, size(TAU_CASES, ("case-",)))
+    assert len(tasks) == size(7, 200)
     assert {task["outcome"] for task in tasks} == {"completed", "escalated", "failed"}
     assert any(task["tool_failures"] for task in tasks)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
-from steptrace.event import Step
+from steptrace.event import Step, notes
 from steptrace.event.fields import with_privacy
 from steptrace.redaction.content import label
 from steptrace_analysis.contract.records import Record
@@ -16,6 +16,8 @@ MARK = f"{_KEY}={_VALUE}"
 _EXPIRED = "(expired)"
 # A budget is free in form, though figures are never grouped by it.
 _PAYLOADS = {*with_privacy("content"), "budget"} - {"error_message", "attributes"}
+_KEPT = (notes.STATED_TERMINAL, notes.SHADOW)
+"""Outcomes and findings depend on these attributes."""
 
 
 def without_payloads(task: Task) -> Iterator[Record]:
@@ -49,5 +51,6 @@ def _stripped(step: Step) -> dict[str, Any]:
     reason = body.get("terminal_reason")
     if reason and ("terminal_reason" in body["derived"] or label(reason) != reason):
         body["terminal_reason"] = body.get("error_code") or body.get("error_type") or _EXPIRED
-    body["attributes"] = {_KEY: _VALUE}
+    noted = step.get("attributes", {})
+    body["attributes"] = {name: noted[name] for name in _KEPT if name in noted} | {_KEY: _VALUE}
     return body

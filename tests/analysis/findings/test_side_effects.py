@@ -127,3 +127,13 @@ def test_a_failure_that_was_passed_on_to_a_person_is_no_false_success():
     assert types([failed, said("抱歉，支付失败"), user("好吧")]) == []
     assert types([failed, said("All paid!"), user("Thanks")]) == ["false_success"]
     assert types([failed, said("Sorry, that failed.")]) == ["false_success"]
+
+
+@pytest.mark.parametrize("said", ["vetoed", "unapproved", "disapproved", "not_approved", "未批准"])
+def test_a_no_in_other_words_is_no_approval(said):
+    assert types([ASK, approval(said), call("pay")]) == ["policy_bypass"]
+
+
+@pytest.mark.parametrize("between", ["delete_draft", "avoid_fees", "cancel_newsletter"])
+def test_undoing_something_else_does_not_excuse_a_second_payment(between):
+    assert types([write(), write(between), write()]) == ["duplicate_side_effect"]

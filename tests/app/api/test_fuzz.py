@@ -16,6 +16,7 @@ from steptrace_collector.otlp.decode import decode_json, decode_protobuf
 from steptrace_store.records.rows import Provenance, rows_of
 from steptrace_store.schema.arrow import to_arrow
 from tests.collector.otlp import corpus
+from tests.support import size
 
 WORDS = [
     "",
@@ -60,7 +61,8 @@ def places(value):
             yield from places(value[key])
 
 
-@settings(max_examples=120)
+@pytest.mark.sized
+@settings(max_examples=size(120, 250))
 @given(st.lists(st.dictionaries(fields, values, max_size=3), min_size=1, max_size=4), values)
 def test_events_and_scores(events, value):
     body = json.dumps([{"task_id": "t", **event} for event in events]).encode()
@@ -71,7 +73,8 @@ def test_events_and_scores(events, value):
 
 
 @pytest.mark.parametrize("run", ["vercel-ai/ok", "vercel-ai-legacy/ok"])
-@settings(max_examples=60)
+@pytest.mark.sized
+@settings(max_examples=size(60, 100))
 @given(st.randoms(use_true_random=False), st.lists(values, min_size=1, max_size=4))
 def test_otlp_json(run, random, replacements):
     request = json.loads(corpus.requests(run)[0][2])
@@ -85,7 +88,8 @@ def test_otlp_json(run, random, replacements):
     stores_cleanly(decoded.records)
 
 
-@settings(max_examples=80)
+@pytest.mark.sized
+@settings(max_examples=size(80, 150))
 @given(st.sampled_from([run for run in corpus.RUNS if run.endswith("/ok")]), st.data())
 def test_attributes_of_every_convention(run, data):
     records = [

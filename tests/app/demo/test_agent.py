@@ -7,6 +7,7 @@ from steptrace.times import to_iso
 from steptrace_analysis.tasks.build import build_task
 from steptrace_app.demo import agent, shop, traffic
 from tests.replay.support import record, replay_here
+from tests.support import size
 
 NOW = datetime(2025, 11, 3, tzinfo=UTC)
 MESSAGE = "订单 A-1001 退款没到账，请补偿"
@@ -42,13 +43,15 @@ def test_the_new_version_is_a_regression_of_the_last_week(tasks):
     assert first > to_iso(NOW - timedelta(days=7))
 
 
+@pytest.mark.sized
 def test_every_kind_of_task_replays_identically_on_its_own_version(tasks, monkeypatch):
     monkeypatch.setattr(shop, "scene", None)  # Any tool or model that ran would fail.
     kinds = {(t["version"], t["outcome"], t["error_code"], *t["tool_path"]): t for t in tasks}
     verdicts = Counter(
-        replay_here(task, traffic.RELEASES[task["version"]])["verdict"] for task in kinds.values()
+        replay_here(task, traffic.RELEASES[task["version"]])["verdict"]
+        for task in size(kinds.values(), tasks)
     )
-    assert verdicts == {"identical": len(kinds)}
+    assert verdicts == {"identical": size(len(kinds), 500)}
 
 
 def test_the_fix_diverges_at_the_first_retry_and_ends_better(tasks):

@@ -7,8 +7,9 @@ import pytest
 from steptrace_analysis.contract.service import Selection
 from tests.collector.otlp import corpus
 from tests.servers import serving
+from tests.support import size
 
-RUNS = corpus.RUNS[::5]  # Each sender, in a different scenario.
+RUNS = corpus.RUNS[:: size(5, 1)]  # Every fifth is each sender, in a different scenario.
 
 
 def send(server, requests):
@@ -26,6 +27,7 @@ def loaded(tmp_path_factory):
         yield server.service
 
 
+@pytest.mark.sized
 def test_requests_in_arrival_order_give_the_same_tasks_as_shuffled_and_repeated_records(
     loaded, service
 ):

@@ -3,6 +3,7 @@
 import itertools
 from contextlib import closing
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +14,7 @@ from steptrace_collector.assembly.assemble import assemble
 from steptrace_collector.events.decode import decode_scores, decode_steps
 from steptrace_store.engines.opening import open_engine
 from tests.spans import AGENT, CHAT, records, span, span_id, trace_id
+from tests.support import size
 
 # Few ids and few values, so that events collide, conflict and link often.
 task_ids = st.sampled_from(["a", "b", trace_id(1)])
@@ -68,13 +70,15 @@ def by_id(tasks):
     return {task["task_id"]: task for task in tasks}
 
 
-@settings(max_examples=200)
+@pytest.mark.sized
+@settings(max_examples=size(200, 400))
 @given(source_records, st.randoms())
 def test_order_and_repetition_change_no_task(items, random):
     expected = by_id(assemble(items, Settings()))
     assert by_id(assemble(disorder(items, random), Settings())) == expected
 
 
+@pytest.mark.sized
 def test_shuffled_split_and_repeated_events_give_the_same_store(tmp_path):
     names = itertools.count()
 
@@ -94,7 +98,7 @@ def test_shuffled_split_and_repeated_events_give_the_same_store(tmp_path):
                 service.stats(Selection(), group_by="outcome"),
             )
 
-    @settings(max_examples=4)
+    @settings(max_examples=size(4, 30))
     @given(source_records.filter(lambda items: len(items) > 5), st.randoms(use_true_random=False))
     def check(items, random):
         mixed = disorder(items, random)

@@ -1,5 +1,6 @@
 from base64 import b64decode
 
+import pytest
 from playwright.sync_api import expect
 
 from steptrace_dashboard.shell.links import task_link
@@ -12,6 +13,7 @@ from tests.dashboard.browsing import (
     settle,
     visit,
 )
+from tests.support import size
 
 
 def nested(task_id):
@@ -82,18 +84,21 @@ def test_a_running_task_grows_without_moving_the_reader(page, site):
     expect_step(page, "s1")
 
 
+@pytest.mark.sized
 def test_a_huge_task_comes_as_an_outline_and_payloads_by_step(page, site):
-    count, marker = 4_500, "payload-text "
+    count, marker = size(4_500, 45_000), "payload-text "
     events = [
         {"task_id": "huge", "step_id": f"s{n}", "seq": n, "tool_name": f"tool{n}"}
         for n in range(count)
     ]
-    for event in events[::200]:
+    for event in events[:: size(200, 1000)]:
         event["tool_result"] = marker * 8_000
-    events[3_000] |= {"tool_result": marker * 92_000 + "the very end", "error_code": "LATE"}
+    late = count * 2 // 3
+    events[late] |= {"tool_result": marker * 92_000 + "the very end", "error_code": "LATE"}
     events[-1]["terminal"] = "failed"
     asked = [{"role": "user", "content": "a late question"}]
-    events[4_399] = {"task_id": "huge", "seq": 4_399, "kind": "model", "input": asked}
+    last = count - size(100, 1000)
+    events[last - 1] = {"task_id": "huge", "seq": last - 1, "kind": "model", "input": asked}
     site.service.add_steps(events)
     frames, fetched = [], []
     network = page.context.new_cdp_session(page)
@@ -105,18 +110,18 @@ def test_a_huge_task_comes_as_an_outline_and_payloads_by_step(page, site):
 
     visit(page, f"{site.url}/task?id=huge")
 
-    expect_step(page, "s3000")
+    expect_step(page, f"s{late}")
     expect(page.get_by_role("treeitem", selected=True)).to_be_in_viewport()
     assert detail(page).text_content().count("the very end") == 1
     assert page.get_by_role("treeitem").count() < 60
     network.detach()
     frames = list(map(b64decode, frames))
-    assert any(b"tool4499" in frame for frame in frames)
+    assert any(b"tool%d" % (count - 1) in frame for frame in frames)
     assert not any(marker.encode() in frame for frame in frames)
     assert len(fetched) == 1
 
-    page.get_by_label("Filter steps").fill("tool4400")
+    page.get_by_label("Filter steps").fill(f"tool{last}")
     page.get_by_role("treeitem").click()
-    expect_step(page, "s4400")
+    expect_step(page, f"s{last}")
     expect(detail(page)).to_contain_text(marker)
     expect(detail(page).locator(".message.user")).to_contain_text("a late question")

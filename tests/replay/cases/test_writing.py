@@ -19,7 +19,7 @@ from tests.replay.cases import agents
 from tests.replay.cases.test_expectations import call, problems, run_of
 from tests.replay.support import record
 from tests.replay.test_transcripts import imported
-from tests.support import shared
+from tests.support import shared, size
 
 DEMO = "steptrace_app.demo.agent"
 
@@ -161,11 +161,12 @@ def test_every_frameworks_trace_becomes_a_case(service):
     assert whole > len(RUNS) / 2
 
 
+@pytest.mark.sized
 def test_benchmark_transcripts_become_cases_that_repeat_the_run(service, run_case):
     stored = imported(
         service,
         shared("corpus/tau-bench/gpt-4o-airline.json"),
-        tuple(f"case-{n}-trial-0" for n in (2, 11, 13, 18, 46)),
+        tuple(f"case-{n}-trial-0" for n in size((2, 11, 13, 18, 46), range(50))),
     )
     assert {task["success"] for task in stored} == {True, False}
     for task in stored:

@@ -226,6 +226,15 @@ def test_cost_is_priced_as_the_server_prices_it(recorded, gated):
     assert recorded.task()["cost_usd"] == pytest.approx(0.4)
 
 
+@pytest.mark.parametrize("model", ["openai/gpt-4o", "models/gemini-2.5-flash"])
+def test_a_model_that_the_server_prices_is_priced_by_the_gate(recorded, gated, model):
+    gated("max_cost_usd: 9")
+    with steptrace.task("t"):
+        ask(model)
+        pay()
+    assert (recorded.task()["cost_usd"] > 0, recorded.task()["tool_failures"]) == (True, 0)
+
+
 def test_what_cannot_be_evaluated_is_denied(recorded, gated):
     gated(ASK)
     assert "outside any steptrace.task()" in denial(pay).reason
