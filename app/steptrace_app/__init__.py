@@ -1,1 +1,1 @@
-"""The service that wires steptrace together, and its doors: HTTP, command line, demo."""
+"""The service that wires steptrace together, with its HTTP API, command line and demo."""

@@ -80,7 +80,8 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
         @contextmanager
         def serving() -> Iterator[None]:
             with published(options.db, address):
-                gc.freeze()  # The routes and the price list are there for good.
+                # Routes and the price list are never freed, so the garbage collector can skip them.
+                gc.freeze()
                 on_ready(url)
                 yield
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """What is made in here lives as long as the process, so no collection need look at it."""
+    """Pause the garbage collector, then freeze the long-lived objects that were made meanwhile."""
     gc.disable()
     try:
         yield

@@ -1,4 +1,4 @@
-"""What came through each door, and why anything was refused. Exporters never show that."""
+"""What each endpoint received, and why anything was refused. Exporters never show that."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -14,20 +14,20 @@ class IntakeLog:
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact = redact
         self._lock = threading.Lock()
-        self._doors: dict[str, Intake] = {}
+        self._endpoints: dict[str, Intake] = {}
         self._reasons: dict[tuple[str, str], Problem] = {}
 
     def count(self, source: str, accepted: int = 0, reasons: Sequence[str] = ()) -> None:
         """Note one request, with a reason for each item that was refused."""
         now = now_iso()
         with self._lock:
-            door = self._doors.setdefault(
+            endpoint = self._endpoints.setdefault(
                 source, Intake(source=source, requests=0, accepted=0, rejected=0, last_at=None)
             )
-            door["requests"] += 1
-            door["accepted"] += accepted
-            door["rejected"] += len(reasons)
-            door["last_at"] = now
+            endpoint["requests"] += 1
+            endpoint["accepted"] += accepted
+            endpoint["rejected"] += len(reasons)
+            endpoint["last_at"] = now
             for reason in (one_line(self._redact(text), 400) for text in reasons):
                 earlier = self._reasons.pop((source, reason), None)
                 self._reasons[source, reason] = Problem(
@@ -39,9 +39,9 @@ class IntakeLog:
                 if len(self._reasons) > _REASONS_KEPT:
                     del self._reasons[next(iter(self._reasons))]
 
-    def doors(self) -> list[Intake]:
+    def endpoints(self) -> list[Intake]:
         with self._lock:
-            return [self._doors[source].copy() for source in sorted(self._doors)]
+            return [self._endpoints[source].copy() for source in sorted(self._endpoints)]
 
     def rejections(self) -> list[Problem]:
         """The latest first."""

@@ -110,7 +110,7 @@ def test_a_death_at_any_write_leaves_nothing_unfinished(start, monkeypatch):
     monkeypatch.setattr(clickhouse, "GIVEN_UP_AFTER_S", 0)
     dying, survivor = start(), start()
     connections = dying._engine._connections
-    # In order: the announcement, the records, their mark, the turn, the rows, the finished mark.
+    # In order: the announcement, the records, their mark, the token, the rows, the finished mark.
     for fatal in range(6):
         writes = count()
 

@@ -32,7 +32,7 @@ def crosses(rule: Threshold, value: float) -> bool:
 
 
 def jumps(rule: Jump, pair: Pair, *, is_firing: bool) -> bool | None:
-    """It takes evidence to fire, but a quiet night that thins the evidence resolves nothing."""
+    """Firing needs a significant change. Too few tasks, as at night, resolve no alert."""
     if not pair.is_enough or min(pair.before.tasks, pair.after.tasks) < rule.min_tasks:
         return None
     falls = rule.metric == "success_rate" or rule.metric.startswith(SCORE_PREFIX)

@@ -20,7 +20,7 @@ class Delivery(TypedDict):
 
 
 class Alert(TypedDict):
-    """One spell of a rule being broken."""
+    """One period during which a rule fired."""
 
     alert_id: str
     rule: str

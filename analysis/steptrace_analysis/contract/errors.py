@@ -1,4 +1,4 @@
-"""Failures that a user can act on. Each door shows the message, and never a traceback."""
+"""Failures that a user can act on. Commands, routes and pages show only their message."""
 
 
 class SteptraceError(Exception):

@@ -151,7 +151,7 @@ class Similar(TypedDict):
 
 
 class Intake(TypedDict):
-    """What came through one door since the server started."""
+    """What one endpoint has received since the server started."""
 
     source: str
     """For instance ``steps``, ``scores``, ``traces/http`` or ``logs/grpc``."""

@@ -46,7 +46,7 @@ def find(run: Run) -> Iterator[Hit]:
 
 
 def _undoes(undo: Step, write: Step) -> bool:
-    """Whether it is about the same thing, going by its name or by what it is given."""
+    """Whether the undo is about the same thing as the write, by its name or its arguments."""
     words = _words(undo)
     things = {word[:4] for word in words - _REVERSES - _REMOVES}
     if undo["tool_name"] == write["tool_name"]:

@@ -80,7 +80,7 @@ def _hides_content(step: Step) -> bool:
 
 
 def _is_a_guess(run: Run, call: Step, value: str) -> bool:
-    """Not so a fresh UUID that the tool accepted, or an id that code filled in for the model."""
+    """False for a fresh UUID that the tool accepted, and for an id that code filled in."""
     if _UUID.fullmatch(value) and not has_failed(call):
         return False
     asker = run.spending.asker(call)

@@ -198,6 +198,6 @@ class _Search:
 
 
 def _is_new(shares: Pair) -> bool:
-    """A few early tasks, from a trial run or the minutes before the period, make nothing old."""
+    """A value is still new if it had a few earlier tasks, such as those of a trial run."""
     old, new = shares
     return old.ratio < new.ratio / 50 or (old.y < MIN_TASKS and old.ratio < new.ratio / 5)

@@ -25,7 +25,10 @@ def real_moves(pairs: Mapping[str, Pair]) -> set[str]:
 
 
 def _is_felt(name: str, pair: Pair) -> bool:
-    """With enough tasks any drift is significant. A rate is held against its rarer side."""
+    """With enough tasks any drift is significant, so a change also has to be large enough.
+
+    For a rate, that is measured against the smaller of the rate and its complement.
+    """
     level = pair.before.ratio
     scale = min(level, 1 - level) if name.endswith("_rate") else abs(level)
     return abs(pair.after.ratio - level) >= _LEAST_MOVE * scale

@@ -1,4 +1,4 @@
-"""Keep web pages from reaching a local server: by their own name, or from their own origin."""
+"""Checks of ``Host`` and ``Origin``, against DNS rebinding and cross-site requests."""
 
 import ipaddress
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ class HostPolicy:
         self._allowed = {_name_of(host) for host in allowed}
         self._own = {"localhost", bound_to.lower()}
         self._is_exposed = not is_loopback(bound_to)
-        # A page that points its own name at the server still has no token.
+        # With tokens, DNS rebinding gains a page nothing.
         self._any_name = self._is_exposed and has_tokens and not self._allowed
 
     def refusal(self, host: str, origin: str | None) -> str | None:
@@ -30,7 +30,7 @@ class HostPolicy:
         return None
 
     def _knows(self, name: str) -> bool:
-        """An address can't be pointed elsewhere, and nobody can register a dotless name."""
+        """An IP address or a dotless name, neither of which an attacker's DNS can serve."""
         if self._any_name or name in self._own or name in self._allowed:
             return True
         try:

@@ -1,4 +1,4 @@
-"""Whether a name is this machine's alone. 0.0.0.0 is not: a server on it can be reached."""
+"""Whether a host name is a loopback address. 0.0.0.0 is not: other machines can reach it."""
 
 import ipaddress
 

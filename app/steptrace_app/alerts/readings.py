@@ -82,9 +82,9 @@ class Reader:
         )
 
     def _jump(self, rule: Jump, fired_at: datetime | None) -> Reading:
-        """While it fires the baseline stands still, or the jump itself would become the usual.
+        """The baseline is frozen while the alert fires, or the jump would soon look normal.
 
-        A level that has lasted as long as the baseline is taken as the new usual.
+        A level that has lasted as long as the baseline becomes the new baseline.
         """
         held = fired_at if fired_at and self.now - fired_at < rule.baseline else None
         sides = self._sides(rule.q, rule.window, rule.baseline, held)

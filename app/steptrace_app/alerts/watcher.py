@@ -31,7 +31,7 @@ _SLOWEST_RETRY = timedelta(minutes=15)
 _GIVE_UP_AFTER = 100
 """Attempts, which take about a day."""
 _SENDING = timedelta(minutes=2)
-"""How long other servers leave a message to the one that took it."""
+"""The lease on a message: other servers leave it alone for this long."""
 
 
 class Watcher:

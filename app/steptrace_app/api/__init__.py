@@ -1,1 +1,1 @@
-"""The HTTP and gRPC doors."""
+"""The HTTP and gRPC endpoints."""

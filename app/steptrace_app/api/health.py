@@ -41,8 +41,8 @@ class _StatusMetrics(Collector):
             ("rejected", "Items refused. A request that could not be read counts as one."),
         ):
             counter = CounterMetricFamily(f"steptrace_{name}", meaning, labels=["source"])
-            for door in status["intake"]:
-                counter.add_metric([door["source"]], cast("int", door.get(name)))
+            for endpoint in status["intake"]:
+                counter.add_metric([endpoint["source"]], cast("int", endpoint.get(name)))
             yield counter
         reasons = GaugeMetricFamily(
             "steptrace_recent_rejections",

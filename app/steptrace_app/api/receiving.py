@@ -72,7 +72,7 @@ class Receiver:
             await self._gather(len(group))
 
     async def _gather(self, answered: int) -> None:
-        """A commit takes as long as twenty requests, so it waits a moment for a crowd to return."""
+        """Group commit: a commit costs as much as twenty requests, so it waits briefly for more."""
         crowd, deadline = len(self._waiting) + answered, time.monotonic() + _GATHER_S
         while crowd >= _CROWD and len(self._waiting) < crowd and time.monotonic() < deadline:
             await asyncio.sleep(0.001)

@@ -1,4 +1,4 @@
-"""Senders' requests go straight to their endpoints: routing one costs more than storing it."""
+"""Ingest requests bypass FastAPI's routing, which costs more than storing a small one."""
 
 from collections.abc import Iterable
 

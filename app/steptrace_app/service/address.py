@@ -1,4 +1,4 @@
-"""The note that a server leaves beside its database, so that commands can go through it."""
+"""The address file that a server writes beside its database, so that commands can find it."""
 
 import json
 import os
@@ -43,7 +43,7 @@ def published(db: str, address: Address) -> Iterator[None]:
 
 
 def _path(db: str) -> Path | None:
-    """A ClickHouse server needs no note, since any process can open it."""
+    """``None`` for a ClickHouse server, which any process can open itself."""
     location = parse_location(db)
     if isinstance(location, Server):
         return None

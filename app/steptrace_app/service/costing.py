@@ -123,7 +123,7 @@ def _spend(row: dict[str, Any]) -> Spend:
 
 
 def _waste(totals: dict[str, Any]) -> Waste:
-    """A part is a known zero only where some spend is known, and no unpriced call may be in it."""
+    """A part is $0 only if some spend is known and no unpriced call could belong to it."""
 
     def part(*names: str) -> float | None:
         known = known_cost(totals[f"{name}_usd"] for name in names)

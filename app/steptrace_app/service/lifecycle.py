@@ -96,7 +96,8 @@ class Lifecycle:
 
     def _expire_payloads(self, ids: set[str]) -> None:
         with self._pipeline.editing() as appender:
-            old = removal.removal(self._engine, ids)  # First, so all that it removes is read.
+            # The removal is planned first, so that the tasks below hold all that it removes.
+            old = removal.removal(self._engine, ids)
             tasks = whole_tasks(self._engine, ids, self._settings)
             kept = [record for task in tasks for record in expiry.without_payloads(task)]
             self._engine.rewrite(ids, old, partial(appender.write, kept), self._pipeline.settle)

@@ -85,7 +85,7 @@ class LocalService:
         self.accept("records", Decoded(list(records)))
 
     def accept(self, source: str, decoded: Decoded) -> Receipt:
-        """Store what one request held, and count it under the door it came through."""
+        """Store what one request held, and count it under the endpoint that received it."""
         return self.accept_together([(source, decoded)])[0]
 
     def accept_together(self, requests: Sequence[tuple[str, Decoded]]) -> list[Receipt]:
@@ -197,7 +197,7 @@ class LocalService:
         self.pipeline.rebuild(restart=True)
 
     def status(self) -> Status:
-        with suppress(UnavailableError):  # It is most wanted when the disk is full.
+        with suppress(UnavailableError):  # Status must still answer when the disk is full.
             self.pipeline.settle()
         return Status(
             database=self._engine.name,
@@ -207,7 +207,7 @@ class LocalService:
             records=sources.count_records(self._engine),
             pending_batches=len(self._engine.pending()),
             rebuilding=rebuilding.is_running(self._engine),
-            intake=self.intake.doors(),
+            intake=self.intake.endpoints(),
             rejections=self.intake.rejections(),
             set_aside=derived.set_aside(self._engine),
         )

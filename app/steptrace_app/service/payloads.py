@@ -51,13 +51,13 @@ class Payloads:
         return [_overlay(whole.get(identity_in_trace(step), step), step) for step in outline]
 
     def _assemble(self, keys: Collection[str] | None) -> list[Task]:
-        # What some records repeat is read afterwards, and may be deleted meanwhile.
+        # The bases of deltas are read in a second query, and may be deleted in between.
         with nullcontext() if keys is None else self._engine.snapshot():
             records = sources.read_records(self._engine, self._arrived, keys)
         return assemble_safely(records, self._settings)[0]
 
 
 def _overlay(whole: Step, outline: Step) -> Step:
-    """A step's kind and figures depend on its neighbours, so the outline has the last word."""
+    """A step's kind and figures depend on its neighbours, so the outline's values win."""
     payloads: dict[str, Any] = {k: v for k, v in whole.items() if k not in _EXACT_FIELDS}
     return cast("Step", {**outline, **payloads})

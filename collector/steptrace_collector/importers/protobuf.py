@@ -14,7 +14,7 @@ _FIRST_FIELD = b"\n"
 
 
 def is_protobuf(head: bytes) -> bool:
-    """The first field's tag is a newline, but the second's is a byte that no text has."""
+    """The first field's tag is a newline, and the second's is 0x12, which text never holds."""
     bare = head[:1] == _FIRST_FIELD and head[1:2] != b"\0"
     framed = head[:1] < b"\x05" and head[4:5] == _FIRST_FIELD
     return (bare or framed) and b"\x12" in head

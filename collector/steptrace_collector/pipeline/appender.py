@@ -25,7 +25,7 @@ class Appender:
         self._cutter = engine.new_encoder()
 
     def append(self, records: Sequence[Record]) -> None:
-        """Returns once the records are on disk. Whoever gets the turn commits for all."""
+        """Returns once the records are on disk. The thread that gets the lock commits for all."""
         done: Future[None] = Future()
         with self._waiting_lock:
             self._waiting.append((records, done))

@@ -35,8 +35,8 @@ class Work(NamedTuple):
 
 
 def derive(engine: Engine, batches: Collection[int], settings: Settings) -> None:
-    turn = engine.next_turn()
-    engine.write([make_rows(read_work(engine, batches), settings).change(turn)])
+    token = engine.fencing_token()
+    engine.write([make_rows(read_work(engine, batches), settings).change(token)])
 
 
 def read_work(engine: Engine, batches: Collection[int]) -> Work:
@@ -76,7 +76,8 @@ def assemble_safely(
     good: list[Record] = []
     aside: list[SetAside] = []
     parts = [sorted(records, key=lambda record: (record.stream, record.key))]
-    while parts:  # Halving finds a record that fails alone, and also one that fails in company.
+    # Bisection finds a record that fails alone, and also one that fails beside another.
+    while parts:
         part = parts.pop()
         try:
             assemble([*good, *part], settings)

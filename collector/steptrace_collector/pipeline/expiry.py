@@ -37,7 +37,7 @@ def without_payloads(task: Task) -> Iterator[Record]:
 def _stripped(step: Step) -> dict[str, Any]:
     body = cast("dict[str, Any]", step.copy())
     body.pop("sources", None)
-    # What a price list, the clock or the fields gave is left for them to give again.
+    # These were derived from the price list, the clock or other fields, and will be again.
     again = {"cost_usd", "started_at", "side_effect"}.intersection(body.get("derived", ()))
     for name in again:
         del body[name]

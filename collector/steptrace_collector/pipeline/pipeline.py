@@ -39,7 +39,7 @@ class Pipeline:
         self._assembly_lock = threading.RLock()
         self._closing = threading.Event()
         self._worker: threading.Thread | None = None
-        # The marks on disk are the truth. These two spare most requests from reading them.
+        # The pending marks on disk are authoritative. These two cache them for most requests.
         self._maybe_pending = threading.Event()
         self._maybe_pending.set()
         self._backlog = 0
@@ -172,20 +172,21 @@ class Pipeline:
             self._backlog = sum(batch.records for batch in pending)
             if not pending:
                 return None
-            landed = self._rounds.advance(pending)
+            committed = self._rounds.advance(pending)
         except BaseException:
             self._maybe_pending.set()
             raise
-        self._backlog -= landed.records
-        if {(b.batch, b.mark) for b in pending} - {(b.batch, b.mark) for b in landed.batches}:
+        self._backlog -= committed.records
+        if {(b.batch, b.mark) for b in pending} - {(b.batch, b.mark) for b in committed.batches}:
             self._maybe_pending.set()
-        return landed.repeated_s
+        return committed.repeated_s
 
     def _rebuild_part(self) -> bool:
         with self._assembly_lock:
             if not rebuilding.is_running(self._engine):
                 return False
-            self._rounds.abandon()  # Landing after this part, they could put back older rows.
+            # If they committed after this part, they could put back older rows.
+            self._rounds.abandon()
             return rebuilding.advance(self._engine, self._settings)
 
     def _work(self) -> None:

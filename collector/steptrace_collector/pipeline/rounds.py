@@ -1,4 +1,4 @@
-"""Pending batches, assembled a round at a time. Several may be under way; they land in order."""
+"""Pending batches, assembled a round at a time. Rounds may overlap, but commit in order."""
 
 import time
 from collections import deque
@@ -16,7 +16,7 @@ ROUND_RECORDS = 3000
 _ROUND_BYTES = 32 * 2**20
 
 
-class Landed(NamedTuple):
+class Committed(NamedTuple):
     batches: list[Batch]
     records: int
     repeated_s: float
@@ -25,14 +25,14 @@ class Landed(NamedTuple):
 
 class _Round(NamedTuple):
     batches: list[Batch]
-    turn: int
+    token: int
     records_read: int
     started: float
     rows: Callable[[], Replacement]
 
 
 class Rounds:
-    """A later round has read all that an earlier one has, so the last to land is the fullest."""
+    """A later round has read all that an earlier one has, so the last commit is the fullest."""
 
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self.assemblers: Assemblers | None = None
@@ -40,8 +40,8 @@ class Rounds:
         self._settings = settings
         self._under_way: deque[_Round] = deque()
 
-    def advance(self, pending: list[Batch]) -> Landed:
-        """Start what there is room for, and land the oldest. ``pending`` is not empty."""
+    def advance(self, pending: list[Batch]) -> Committed:
+        """Start the rounds that there is room for, and commit the oldest. ``pending`` has some."""
         taken = {(batch.batch, batch.mark) for each in self._under_way for batch in each.batches}
         waiting = [batch for batch in pending if (batch.batch, batch.mark) not in taken]
         try:
@@ -53,7 +53,7 @@ class Rounds:
                     break
                 self._under_way.append(self._start(batches))
                 del waiting[: len(batches)]
-            return self._land(self._under_way.popleft())
+            return self._commit(self._under_way.popleft())
         except BaseException:
             self.abandon()
             raise
@@ -63,17 +63,17 @@ class Rounds:
         self._under_way.clear()
 
     def _start(self, batches: list[Batch]) -> _Round:
-        started, turn = time.monotonic(), self._engine.next_turn()
+        started, token = time.monotonic(), self._engine.fencing_token()
         work = read_work(self._engine, [batch.batch for batch in batches])
         here = partial(make_rows, work, self._settings)
         rows = self.assemblers.start(work) if self.assemblers else here
-        return _Round(batches, turn, len(work.fetched), started, rows)
+        return _Round(batches, token, len(work.fetched), started, rows)
 
-    def _land(self, done: _Round) -> Landed:
-        self._engine.write([done.rows().change(done.turn), Finish(done.batches)])
+    def _commit(self, done: _Round) -> Committed:
+        self._engine.write([done.rows().change(done.token), Finish(done.batches)])
         records = sum(batch.records for batch in done.batches)
         repeated = max(1 - records / max(done.records_read, 1), 0)
-        return Landed(done.batches, records, (time.monotonic() - done.started) * repeated)
+        return Committed(done.batches, records, (time.monotonic() - done.started) * repeated)
 
 
 def _first_round(waiting: list[Batch]) -> tuple[list[Batch], bool]:

@@ -1,7 +1,7 @@
 """The pipeline of one among several processes on a shared database.
 
-Any of them may assemble anything at any time, since the highest turn counts. What is here only
-keeps them from doing the same work twice.
+Any of them may assemble anything at any time, since the highest fencing token wins. What is here
+only keeps them from doing the same work twice.
 """
 
 import logging
@@ -64,7 +64,7 @@ class SharedPipeline(Pipeline):
 
     def start_worker(self) -> None:
         if self._is_outdated() and rebuilding.is_running(self._engine):
-            self._start_rebuild()  # Its own process may be gone for good.
+            self._start_rebuild()  # The process that stored it may have died.
         elif self._is_outdated():
             log.warning(
                 "the stored figures were derived with other settings or another version; once "
@@ -82,7 +82,7 @@ class SharedPipeline(Pipeline):
         rebuilding.start(engine, self._settings, disruptive=refills)
 
     def _needs_rebuild(self) -> bool:
-        """Not when it is merely outdated: any laptop with other settings would start one."""
+        """Only when rows are missing, or any laptop with other settings would start a rebuild."""
         return rebuilding.was_never_derived(self._engine)
 
     def _is_outdated(self) -> bool:

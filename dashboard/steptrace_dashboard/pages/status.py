@@ -24,17 +24,19 @@ def render(host: Host) -> None:
 
 def _content(host: Host, status: Status) -> Child:
     timezone = host.settings.timezone
-    rejected = sum(door["rejected"] for door in status["intake"])
+    rejected = sum(endpoint["rejected"] for endpoint in status["intake"])
     size = status["size_bytes"]
-    doors: list[list[Child]] = [
+    endpoints: list[list[Child]] = [
         [
-            el("code", door["source"]),
-            number(door["requests"]),
-            number(door["accepted"]),
-            el("span.alarm" if door["rejected"] else "span.muted", number(door["rejected"])),
-            local_time(door["last_at"], timezone) if door["last_at"] else muted("never"),
+            el("code", endpoint["source"]),
+            number(endpoint["requests"]),
+            number(endpoint["accepted"]),
+            el(
+                "span.alarm" if endpoint["rejected"] else "span.muted", number(endpoint["rejected"])
+            ),
+            local_time(endpoint["last_at"], timezone) if endpoint["last_at"] else muted("never"),
         ]
-        for door in status["intake"]
+        for endpoint in status["intake"]
     ]
     agents: list[list[Child]] = [[name, el("code", target)] for name, target in host.agents.items()]
     return [
@@ -54,8 +56,8 @@ def _content(host: Host, status: Status) -> Child:
             ),
         ),
         heading("Received", f"since {local_time(status['started_at'], timezone)} {timezone}"),
-        table(["Source", "Requests", "Accepted", "Rejected", f"Latest ({timezone})"], doors)
-        if doors
+        table(["Source", "Requests", "Accepted", "Rejected", f"Latest ({timezone})"], endpoints)
+        if endpoints
         else muted("Nothing yet. Send to ", el("code", host.url), "."),
         heading("Rejected, and why"),
         _problems(status["rejections"], timezone) or muted("Nothing was rejected."),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 import sqlalchemy as sa
 
-from steptrace_store.records.deltas import Cutter
+from steptrace_store.records.deltas import Encoder
 
 
 class Arrival(NamedTuple):
@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     mark: int = 0
     is_own: bool = True
     age_s: float = 0
-    """These three are a shared engine's: see ``marks.py``."""
+    """The next three are set only by an engine with several writers: see ``marks.py``."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Put:
     table: sa.Table
     rows: pa.Table
     once: str | None = None
-    """Of the writers that give the same text, only the first has any effect."""
+    """A deduplication token: of the writes that give the same text, only the first is kept."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Replace:
     """All derived rows of these ids. Among several writers, the highest fencing token wins."""
 
     ids: Collection[str]
-    turn: int
+    token: int
     rows: Mapping[sa.Table, pa.Table]
 
 
@@ -87,9 +87,9 @@ Change = Append | Remove | Put | Replace | Finish | Create | Drop
 class Removal:
     of_sources: list[Change]
     ids: set[str]
-    """Whose derived rows go."""
+    """The task and trace ids whose derived rows are deleted."""
     affected: list[Arrival]
-    """Of the tasks that stay, and have to be assembled again."""
+    """The ids of the tasks that are kept, and have to be assembled again."""
 
 
 Settle = Callable[[], None]
@@ -122,10 +122,11 @@ class Engine(Protocol):
     def write(self, changes: Sequence[Change]) -> None:
         """Make the changes in order. On return they are on disk."""
 
-    def next_turn(self) -> int:
-        """For a ``Replace``: take it after choosing the batches, and before reading any record.
+    def fencing_token(self) -> int:
+        """The token for a ``Replace``. Take it after choosing batches and before reading records.
 
-        A writer with the same turn or a higher one then reads all that was stored before this call.
+        A writer with the same token or a higher one then reads all that was stored before this
+        call.
         """
 
     def pending(self) -> list[Batch]:
@@ -134,11 +135,11 @@ class Engine(Protocol):
     def batches_below(self, below: int, records: int) -> list[int]:
         """The next batches, newest first: as many as hold about this many records."""
 
-    def new_encoder(self) -> Cutter | None:
-        """What stores repeated text as deltas, if one record may safely depend on another."""
+    def new_encoder(self) -> Encoder | None:
+        """A delta encoder, or ``None`` if records must not depend on each other here."""
 
     def remove(self, removal: Removal, settle: Settle) -> None:
-        """One that is cut short can be repeated."""
+        """Delete the tasks. If that is interrupted, it is safe to repeat."""
 
     def rewrite(self, ids: set[str], old: Removal, write: WriteCopy, settle: Settle) -> None:
         """Replace these tasks' records. After a crash, unfinished ids are in ``meta.EXPIRING``."""

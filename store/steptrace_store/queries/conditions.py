@@ -169,7 +169,7 @@ def _free_text(text: str, within: Condition | None) -> Condition:
     holds = records.c.body.regexp_match(_in_json(text))
     own = sa.select(steps.c.task_id)
     if within is not None:
-        # A null bound, when no task is within, would not narrow the scan.
+        # With no task within, the bound would be null and would not narrow the scan.
         first, last = (
             sa.select(sa.func.coalesce(edge, 0)).where(within).correlate(None).scalar_subquery()
             for edge in (sa.func.min(tasks.c.first_batch), sa.func.max(tasks.c.revision))

@@ -1,10 +1,10 @@
-"""Text that a record repeats from an earlier one of its stream is stored once.
+"""Delta encoding: text that a record repeats from an earlier one of its stream is stored once.
 
 An agent sends its whole chat history with every model call, so whole bodies would grow with the
-square of a task's length. A body that is cut has a ``GAP`` in place of each repeated run, and its
-``repeats`` column holds the JSON ``[first, batch, place, [[start, end], ...]]``: for each gap,
-those bytes of the whole body of the record at that batch and place. That base may be cut too, in a
-chain that begins in the batch ``first``.
+square of a task's length. A delta has a ``GAP`` in place of each repeated run, and its ``repeats``
+column holds the JSON ``[first, batch, place, [[start, end], ...]]``: for each gap, those bytes of
+the whole body of the record at that batch and place. That base may be a delta too, in a chain that
+begins in the batch ``first``.
 """
 
 import re
@@ -25,7 +25,7 @@ _MARGIN_BYTES = 128
 """Left at both ends of a run, so that a search finds text that is partly new."""
 _NEAR_BYTES = 4096
 _FAR_SEARCHES = 64
-"""Of a whole base: this many at once, and as many again spread over the body."""
+"""How many searches of the whole base are allowed at the start, and again along the body."""
 _PIECE_BYTES = 512
 _BREAK = re.compile(rb'"|\\n')
 _BASES_KEPT, _BASES_TRIED = 8, 4
@@ -36,7 +36,7 @@ Address = tuple[int, int]
 Run = tuple[int, int]
 
 
-class Cut(NamedTuple):
+class Delta(NamedTuple):
     first: int
     batch: int
     place: int
@@ -53,20 +53,20 @@ class _Base(NamedTuple):
     place: int
     body: bytes
     name: object
-    is_cut: bool
+    is_delta: bool
 
 
-def read_cut(repeats: str) -> Cut:
-    return Cut(*loads(repeats))
+def read_delta(repeats: str) -> Delta:
+    return Delta(*loads(repeats))
 
 
-def restored(body: bytes, cut: Cut, base: bytes) -> bytes:
+def restored(body: bytes, delta: Delta, base: bytes) -> bytes:
     *before, last = body.split(GAP)
-    filled = (text + base[start:end] for text, (start, end) in zip(before, cut.runs, strict=True))
+    filled = (text + base[start:end] for text, (start, end) in zip(before, delta.runs, strict=True))
     return b"".join([*filled, last])
 
 
-class Cutter:
+class Encoder:
     """Remembers the latest long bodies. Call ``forget`` when any of them may not be on disk."""
 
     def __init__(self) -> None:
@@ -77,7 +77,7 @@ class Cutter:
         self._bases.clear()
         self._size = 0
 
-    def cut(
+    def encode(
         self, record: Record, body: bytes, batch: int, place: int
     ) -> tuple[bytes, int | None, bytes | None]:
         """The ``body``, ``place`` and ``repeats`` to store."""
@@ -86,9 +86,10 @@ class Cutter:
         name = record.body.get("name")
         bases = self._bases.setdefault((record.stream, record.kind), [])
         self._bases.move_to_end((record.stream, record.kind))
-        likeliest = sorted(bases, key=lambda base: (base.name != name, not base.is_cut))
+        likeliest = sorted(bases, key=lambda base: (base.name != name, not base.is_delta))
         base, runs = _best(body, likeliest[:_BASES_TRIED])
-        if base and 2 * _length(runs) > len(base.body):  # This body carries that one on.
+        # The new body extends the base, so it replaces it.
+        if base and 2 * _length(runs) > len(base.body):
             self._drop(bases, base)
         elif len(bases) == _BASES_KEPT:
             self._drop(bases, _least_use(bases))
@@ -100,8 +101,8 @@ class Cutter:
             return body, place, None
         edges = [0, *(edge for at, start, end in runs for edge in (at, at + end - start)), None]
         kept = GAP.join(body[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
-        cut = Cut(base.first, base.batch, base.place, [(start, end) for _, start, end in runs])
-        return kept, place, dumps(cut)
+        delta = Delta(base.first, base.batch, base.place, [(start, end) for _, start, end in runs])
+        return kept, place, dumps(delta)
 
     def _drop(self, bases: list[_Base], base: _Base) -> None:
         bases.remove(base)
@@ -111,7 +112,7 @@ class Cutter:
 def _least_use(bases: list[_Base]) -> _Base:
     """A burst of long tool results must not push out the history."""
     names = [base.name for base in bases]
-    return max(reversed(bases), key=lambda base: (not base.is_cut, names.count(base.name)))
+    return max(reversed(bases), key=lambda base: (not base.is_delta, names.count(base.name)))
 
 
 _Shared = tuple[int, int, int]

@@ -62,13 +62,13 @@ class Replacement:
     def has_problems(self) -> bool:
         return tables.problems.name in self.rows
 
-    def change(self, turn: int) -> Replace:
+    def change(self, token: int) -> Replace:
         rows = {
             table: pa.concat_tables(self.rows[table.name])
             for table in tables.DERIVED_TABLES
             if table.name in self.rows
         }
-        return Replace(self.ids, turn, rows)
+        return Replace(self.ids, token, rows)
 
 
 def set_aside(engine: Engine, limit: int = 50) -> list[Problem]:

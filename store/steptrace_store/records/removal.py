@@ -102,7 +102,7 @@ def removal(engine: Engine, ids: Collection[str]) -> Removal:
         ),
     ]
     if shared:
-        # A span that names the task may be in none of its steps, and its arrival goes too.
+        # A span that names the task may belong to none of its steps. Its arrival is deleted too.
         declares = records.c.link.is_not(None) & one_of(records.c.link, ids)
         in_steps = one_of(records.c.key, _keys(engine, ids, shared))
         own_spans = records.c.kind.in_(_TRACE_KINDS) & (in_steps | declares)

@@ -10,21 +10,21 @@ from steptrace_analysis.contract.records import Record
 from steptrace_analysis.jsontext import dumps
 from steptrace_store.engines.protocol import Append, Arrival, Batch, Change, Engine
 from steptrace_store.records import stored
-from steptrace_store.records.deltas import Cutter
+from steptrace_store.records.deltas import Encoder
 from steptrace_store.schema.arrow import to_arrow
 from steptrace_store.schema.functions import one_of
 from steptrace_store.schema.lookup import arrivals_naming, id_key
 from steptrace_store.schema.tables import arrivals, pending, records
 
 
-def appending(batch: int, new: Sequence[Record], cutter: Cutter | None = None) -> list[Change]:
+def appending(batch: int, new: Sequence[Record], encoder: Encoder | None = None) -> list[Change]:
     """Store records, each with its ``received_at``, and mark them pending in the same write."""
     rows, size_bytes = [], 0
     for n, record in enumerate(new):
         whole = dumps(record.body)
         size_bytes += len(whole)
         body, place, repeats = (
-            cutter.cut(record, whole, batch, n) if cutter else (whole, None, None)
+            encoder.encode(record, whole, batch, n) if encoder else (whole, None, None)
         )
         rows.append(
             {
@@ -109,7 +109,8 @@ def records_of(arrived: Sequence[Arrival]) -> sa.ColumnElement[bool]:
 
 
 def read_batches(engine: Engine, batches: Collection[int]) -> list[Record]:
-    with engine.snapshot():  # What they repeat is read afterwards, and may be deleted meanwhile.
+    # The bases of deltas are read in a second query, and may be deleted in between.
+    with engine.snapshot():
         return stored.read(engine, one_of(records.c.batch, batches))
 
 

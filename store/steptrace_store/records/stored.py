@@ -1,4 +1,4 @@
-"""Source records as they lie in their table, and the way back to whole ones."""
+"""Source records as they are stored, and the decoding of deltas into whole records."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from steptrace_analysis.contract.records import Record, RecordKind
 from steptrace_analysis.jsontext import loads
 from steptrace_store.engines.protocol import Append, Change, Engine, Remove
-from steptrace_store.records.deltas import Address, read_cut, restored
+from steptrace_store.records.deltas import Address, read_delta, restored
 from steptrace_store.schema.arrow import times_as_text, to_arrow
 from steptrace_store.schema.functions import one_of
 from steptrace_store.schema.tables import records
@@ -45,7 +45,7 @@ def read(engine: Engine, condition: sa.ColumnElement[bool]) -> list[Record]:
 
 
 def whole_records(rows: Sequence[Stored], others: Sequence[Stored] = ()) -> list[Record]:
-    """What a row repeats must be among the rows or the others. Whole streams have it all."""
+    """The base of each delta must be in ``rows`` or ``others``, as it is for whole streams."""
     return [
         Record(row.kind, row.stream, row.key, loads(body), row.link, row.received_at)
         for row, body in zip(rows, whole_bodies(rows, others), strict=True)
@@ -58,12 +58,14 @@ def whole_bodies(rows: Sequence[Stored], others: Sequence[Stored] = ()) -> list[
     whole: dict[tuple[int, int | None], bytes] = {}
     spare = {(row.batch, row.place) for row in others} - {(row.batch, row.place) for row in rows}
     long = sorted((row for row in (*rows, *others) if row.place is not None), key=lambda r: r[:2])
-    cuts = [read_cut(row.repeats) if row.repeats else None for row in long]
-    last_use = {cut.base: n for n, cut in enumerate(cuts) if cut}
-    for n, (row, cut) in enumerate(zip(long, cuts, strict=True)):
-        whole[row.batch, row.place] = restored(row.body, cut, whole[cut.base]) if cut else row.body
-        if cut and cut.base in spare and last_use[cut.base] == n:
-            del whole[cut.base]  # Keeping a whole chain would take quadratic memory.
+    deltas = [read_delta(row.repeats) if row.repeats else None for row in long]
+    last_use = {delta.base: n for n, delta in enumerate(deltas) if delta}
+    for n, (row, delta) in enumerate(zip(long, deltas, strict=True)):
+        whole[row.batch, row.place] = (
+            restored(row.body, delta, whole[delta.base]) if delta else row.body
+        )
+        if delta and delta.base in spare and last_use[delta.base] == n:
+            del whole[delta.base]  # Keeping a whole chain would take quadratic memory.
     return [row.body if row.place is None else whole[row.batch, row.place] for row in rows]
 
 
@@ -71,27 +73,27 @@ def borrowed_text(rows: Sequence[Stored], owners: Sequence[Collection[str]]) -> 
     """For each set of keys, the text that its records repeat from records outside it."""
     bodies = whole_bodies(rows)
     long = {(row.batch, row.place): (row.key, body) for row, body in zip(rows, bodies, strict=True)}
-    cuts: dict[str, list[str]] = {}
+    deltas: dict[str, list[str]] = {}
     for row in rows:
         if row.repeats:
-            cuts.setdefault(row.key, []).append(row.repeats)
+            deltas.setdefault(row.key, []).append(row.repeats)
     for keys in owners:
         runs = set()
-        for cut in (read_cut(repeats) for key in keys for repeats in cuts.get(key, ())):
-            key, body = long[cut.base]
+        for delta in (read_delta(repeats) for key in keys for repeats in deltas.get(key, ())):
+            key, body = long[delta.base]
             if key not in keys:
-                runs |= {body[start:end] for start, end in cut.runs}
+                runs |= {body[start:end] for start, end in delta.runs}
         yield b"\n".join(sorted(runs)).decode()
 
 
 def removal(
     engine: Engine, streams: sa.ColumnElement[bool], which: sa.ColumnElement[bool]
 ) -> list[Change]:
-    """Remove some records of these streams. Those that repeat them are stored whole instead."""
+    """Remove some records of these streams. Deltas based on them are stored whole instead."""
     long = sa.select(records.c.batch, records.c.place).where(records.c.place.is_not(None))
     gone = {tuple(row.values()) for row in engine.query(long.where(streams & which), patient=True)}
-    cut = rows_in(fetch(engine, streams & ~which & (records.c.repeats != ""))) if gone else []
-    orphans = [row for row in cut if read_cut(row.repeats or "").base in gone]
+    delta = rows_in(fetch(engine, streams & ~which & (records.c.repeats != ""))) if gone else []
+    orphans = [row for row in delta if read_delta(row.repeats or "").base in gone]
     if not orphans:
         return [Remove(records, streams & which)]
     bodies = whole_bodies(orphans, _missing_bases(engine, orphans))
@@ -108,19 +110,19 @@ def removal(
 
 
 def _missing_bases(engine: Engine, rows: Sequence[Stored]) -> list[Stored]:
-    """The records that these repeat, and those that they repeat in turn."""
+    """The bases of these deltas, and the bases of those bases."""
     here = {(row.batch, row.place) for row in rows}
-    cuts = [read_cut(row.repeats) for row in rows if row.repeats]
-    if not (cuts := [cut for cut in cuts if cut.base not in here]):
+    deltas = [read_delta(row.repeats) for row in rows if row.repeats]
+    if not (deltas := [delta for delta in deltas if delta.base not in here]):
         return []
     own = one_of(records.c.stream, {row.stream for row in rows if row.repeats})
-    period = records.c.batch.between(min(c.first for c in cuts), max(c.batch for c in cuts))
+    period = records.c.batch.between(min(c.first for c in deltas), max(c.batch for c in deltas))
     statement = sa.select(records.c.batch, records.c.place, records.c.repeats)
     chained = engine.query(statement.where(own & period & (records.c.repeats != "")), patient=True)
-    bases = {(row["batch"], row["place"]): read_cut(row["repeats"]).base for row in chained}
+    bases = {(row["batch"], row["place"]): read_delta(row["repeats"]).base for row in chained}
     wanted: set[Address] = set()
-    for cut in cuts:
-        base: Address | None = cut.base
+    for delta in deltas:
+        base: Address | None = delta.base
         while base and base not in wanted:
             wanted.add(base)
             base = bases.get(base)

@@ -1,8 +1,7 @@
 """Find a few ids among millions of rows.
 
-DuckDB has no index that stays on disk, and reads a column of numbers ten times as fast as one of
-ids. So beside an id stands a number made from it, and a look-up first asks that column where to
-read. Other engines index the ids themselves.
+DuckDB has no index that stays on disk, and scans integers ten times as fast as text. So each id
+column has a CRC32 column beside it, which a look-up scans first. Other engines index the ids.
 """
 
 import zlib
@@ -34,7 +33,7 @@ def _hint(hint: _Hint, compiler: SQLCompiler, **kw: Any) -> str:
 
 
 def id_key(text: str) -> int:
-    """Stored in source tables, so it can never change."""
+    """The id's CRC32. It is stored in source tables, so it can never change."""
     return zlib.crc32(text.encode(errors="replace"))
 
 
@@ -44,7 +43,7 @@ def tasks_named(ids: Collection[str]) -> sa.ColumnElement[bool]:
 
 
 def arrivals_naming(ids: Collection[str]) -> sa.ColumnElement[bool]:
-    """As their stream or as their link. No index serves both, so each is asked by itself."""
+    """Arrivals with one of these ids as stream or link. Each column is queried separately."""
 
     def near(values: Collection[Any], *names: str) -> sa.ColumnElement[bool]:
         batches = sa.select(arrivals.c.batch).correlate(None)

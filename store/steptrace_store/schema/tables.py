@@ -65,7 +65,7 @@ class Records(Row, table=True):
     place: int | None = _big()
     """Its position in the batch, if it is long enough for a later record to repeat it."""
     repeats: str | None
-    """What fills the gaps in the body: see ``repeats.py``."""
+    """Set if the body is a delta: see ``records/deltas.py``."""
 
 
 class Arrivals(Row, table=True):
@@ -78,7 +78,7 @@ class Arrivals(Row, table=True):
     records: int = _big()
     stream_key: int = _big()
     link_key: int | None = _big()
-    """Numbers made from the two ids: see ``lookup.py``."""
+    """The CRC32 of each of the two ids: see ``lookup.py``."""
 
 
 class Pending(Row, table=True):
@@ -202,7 +202,7 @@ class Steps(_step_columns(), Derived, Usage, table=True):  # type: ignore[misc]
     """A step without its payloads."""
 
     sample_key: int = _big()
-    """Its task's. With ``revision`` it makes a join several times as fast as the id does."""
+    """The CRC32 of its task's id. With ``revision`` it joins several times as fast as the id."""
     is_first_of_tool: bool
     is_first_of_agent: bool
     """In its task, so that counting these counts tasks."""
@@ -224,7 +224,7 @@ class Findings(Derived, table=True):
     step_ids: list[str] = _texts()
     wasted_cost_usd: float | None = _double()
     once_silent: bool
-    """Where a task has such rows, they replace its others once it has gone quiet."""
+    """These rows replace the task's others once the task has been silent for 30 minutes."""
 
 
 class Scores(Derived, table=True):

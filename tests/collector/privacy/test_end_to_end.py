@@ -36,7 +36,7 @@ def test_one_secret_through_every_door_is_in_none_of_the_bytes(tmp_path):
     span["status"] = {"code": 2, "message": KEY}
     log = {"traceId": span["traceId"], "spanId": span["spanId"], "body": {"stringValue": KEY}}
     old = Record("step", "old", "1", {"task_id": "old", "step_id": "1", "input": KEY})
-    doors = {
+    endpoints = {
         "steps": [{"task_id": "raw", "tool_args": {"a": KEY}}, {"task_id": "x", "latency_ms": KEY}],
         "scores": [{"task_id": "raw", "name": "note", "value": KEY, "comment": KEY}],
         "traces": spans.request(span),
@@ -45,7 +45,9 @@ def test_one_secret_through_every_door_is_in_none_of_the_bytes(tmp_path):
     }
     with serving(tmp_path / "a.duckdb", "--port", port) as server:
         run_agent("assert steptrace.flush()", **variables)
-        answers = [server.http.post(f"/v1/{door}", json=body) for door, body in doors.items()]
+        answers = [
+            server.http.post(f"/v1/{endpoint}", json=body) for endpoint, body in endpoints.items()
+        ]
         assert [answer.status_code for answer in answers] == [200] * 5
         # The database compresses, so what it holds is also read back.
         records = list(server.service.export(Selection()))

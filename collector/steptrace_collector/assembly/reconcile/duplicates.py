@@ -54,7 +54,7 @@ def _nested(tree: Tree, calls: list[Step]) -> list[tuple[Step, list[Step]]]:
 
 
 def _merge_nested_models(tree: Tree, calls: list[Step], merged: Merged) -> None:
-    # What a step stands for once it is a repeat itself: the last call or two below it.
+    # For each step that is a duplicate, the last call or two below it that it stands for.
     heirs: dict[str, list[Step]] = {}
     for outer, direct in _nested(tree, calls):
         inner = [heir for step in direct for heir in heirs.get(step["step_id"], [step])]
@@ -161,7 +161,7 @@ def _merge_side_by_side(calls: list[Step], merged: Merged, *, model: bool) -> No
 
 
 def _likeness(call: Step, identity: str, model: bool) -> list[Any]:
-    """Keys under which a twin would be found."""
+    """The keys under which another record of the same call would be found."""
     keys: list[Any] = [(identity, call.get(identity))] if identity in call else []
     if not model:
         keys.append(call["tool_name"])

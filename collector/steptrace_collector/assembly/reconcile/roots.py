@@ -46,7 +46,7 @@ def _close(steps: list[Step], tree: Tree) -> None:
     root = roots[0] if roots and not owners else None
     for step in (*roots, *entries):
         if step is not root:
-            # Read alone, it would be taken for the root.
+            # Otherwise it would look like the root when it is assembled alone.
             add_sources(step, (owners or roots)[0], span_only=True)
     if root is None:
         return

@@ -36,7 +36,7 @@ class Tree:
         step: Step | None = first
         while step is not None and step["step_id"] not in placed:
             if step["step_id"] in path:
-                # Parents in a circle: cut it, and start again from the same step.
+                # The parents form a cycle. Break it, and start again from the same step.
                 set_aside(step, "parent_id")
                 path, step = {}, first
                 continue

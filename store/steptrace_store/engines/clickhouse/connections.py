@@ -1,4 +1,4 @@
-"""Clients of a server or of chDB, lent to one thread at a time, and their failures as ours."""
+"""A pool of clients for a server or for chDB, with their errors turned into ours."""
 
 import logging
 import re

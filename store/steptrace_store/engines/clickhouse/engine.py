@@ -1,4 +1,4 @@
-"""The engine itself: each kind of change as inserts, in an order that may stop anywhere."""
+"""The ClickHouse engine. Every change is a series of inserts that is safe to interrupt."""
 
 import secrets
 import time
@@ -39,11 +39,11 @@ from steptrace_store.schema.arrow import from_arrow
 from steptrace_store.schema.marks import marks
 
 GIVEN_UP_AFTER_S = 120
-"""Records whose writer has not marked them by then are assembled all the same."""
+"""If a writer dies before it marks its records as pending, they are assembled after this."""
 
 
 class ClickHouse:
-    deletes_at_once = 10_000  # Nothing waits meanwhile, and each deletion is a mutation.
+    deletes_at_once = 10_000  # Large, because each deletion is a mutation and ingest goes on.
 
     def __init__(self, location: Server | Embedded, limits: ServerSettings) -> None:
         self.name = str(location)
@@ -63,7 +63,7 @@ class ClickHouse:
         return nullcontext()
 
     def write(self, changes: Sequence[Change]) -> None:
-        """Records are announced by a mark that falls due later, in case this process dies."""
+        """A delayed pending mark is inserted before the records, in case this process dies."""
         appended = {c.table: c.rows for c in changes if isinstance(c, Append)}
         announced = []
         if tables.records in appended:
@@ -76,16 +76,16 @@ class ClickHouse:
             else:
                 self._apply(change)
 
-    def next_turn(self) -> int:
-        """Above every turn on record, and on record itself before its holder reads anything.
+    def fencing_token(self) -> int:
+        """A fencing token above all stored ones. It is stored before its holder reads anything.
 
-        So whoever gets as high a turn asked after this call began, whatever the clocks say.
+        So whoever gets as high a token asked after this call began, whatever the clocks say.
         """
         turns = self._layout.name("turns")
         highest = self._connections.read(f"SELECT max(turn) FROM {turns}")[0][0].as_py()
-        turn = max(int(highest) + 1, time.time_ns())
-        self._insert("turns", pa.table({"turn": [turn]}))
-        return turn
+        token = max(int(highest) + 1, time.time_ns())
+        self._insert("turns", pa.table({"turn": [token]}))
+        return token
 
     def has_peers(self) -> bool:
         return True
@@ -108,16 +108,16 @@ class ClickHouse:
         What has arrived for these ids meanwhile is assembled under a later token.
         """
         self.write(removal.of_sources)
-        turn = self.next_turn()
+        token = self.fencing_token()
         left = sources.related_arrivals(self, removal.ids | {a.stream for a in removal.affected})
         empty = removal.ids - {arrival.stream for arrival in left}
-        self.write([sources.pending_again(left), Replace(empty, turn, {})])
+        self.write([sources.pending_again(left), Replace(empty, token, {})])
         settle()
         if removal.ids:
-            self._delete("assembled", f"task_id IN {literal(list(removal.ids))} AND turn < {turn}")
+            self._delete("assembled", f"task_id IN {literal(list(removal.ids))} AND turn < {token}")
 
     def rewrite(self, ids: set[str], old: Removal, write: WriteCopy, settle: Settle) -> None:
-        """Once the copy is stored the tasks look rewritten, so a note has to outlive a crash."""
+        """A stored copy makes the tasks look done, so their ids are saved first for recovery."""
         self.write(meta.put(meta.EXPIRING, dumps(sorted(ids)).decode()))
         write([])
         self.remove(old, settle)
@@ -140,7 +140,7 @@ class ClickHouse:
         )
 
     def create_database(self) -> None:
-        """Only when it is missing, so that a user without that right can be given one."""
+        """Create it only if it is missing, so that a user without CREATE DATABASE can connect."""
         if not self._system("name", "databases", "name"):
             self._connections.run(self._layout.create_database())
 

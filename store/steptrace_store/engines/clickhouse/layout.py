@@ -125,6 +125,7 @@ PENDING = Stored(
     settings="merge_with_ttl_timeout = 600",
 )
 TURNS = Stored("turns", ["one UInt8", "turn Int64"], "one", "one", replacing="turn")
+"""The highest fencing token. The stored format calls a token a ``turn``."""
 
 STORED: dict[sa.Table, tuple[Stored, ...]] = {
     **{table: (_keyed(table),) for table in (tables.migrations, tables.meta, tables.alerts)},
@@ -198,7 +199,7 @@ class Layout:
         return f"(SELECT {', '.join(columns)} FROM {source} WHERE {self._recent(since)})"
 
     def _recent(self, since: str | None) -> str:
-        """Leaving out earlier turns never uncovers a replaced row, as a filter on time may."""
+        """Filters on the fencing token, since a filter on time could uncover a replaced row."""
         if since is None:
             return "1"
         first = f"SELECT minOrNull(turn) FROM {self.name('assembled')} WHERE active_at >= {since}"

@@ -14,7 +14,7 @@ from steptrace_store.schema.arrow import schema_of
 
 
 def packed(change: Replace) -> pa.Table:
-    """A row for each id. That of an id which is no task hides the task that it may have been."""
+    """One row for each id. An id that is no longer a task gets a tombstone row."""
 
     def rows_of(table: sa.Table) -> pa.Table:
         return change.rows[table] if table in change.rows else schema_of(table).empty_table()
@@ -25,7 +25,7 @@ def packed(change: Replace) -> pa.Table:
     columns = {name: _storable(tasks[name].take(places)) for name in tasks.column_names}
     columns |= {
         "task_id": ids,
-        "turn": pa.repeat(change.turn, len(ids)),
+        "turn": pa.repeat(change.token, len(ids)),
         "is_task": places.is_valid(),
     }
     for part in PARTS:

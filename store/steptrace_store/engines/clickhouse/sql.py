@@ -25,7 +25,7 @@ SETTINGS = {
     "enable_analyzer": 1,
     "do_not_merge_across_partitions_select_final": 0,
     "enable_shared_storage_snapshot_in_query": 1,
-    # The only such index that a query on current rows can use is the one on turns, which is safe.
+    # Current rows are only ever skipped by their fencing token, which is safe with FINAL.
     "use_skip_indexes_if_final": 1,
     "use_skip_indexes_if_final_exact_mode": 0,
     # Each query holds the time of asking, so compiled code would seldom be used again.
@@ -42,7 +42,7 @@ _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 _SPECIAL = re.compile(r"[\\'\x00-\x1f]")
 _NULL_OVER_NOTHING = {"sum", "min", "max", "avg"}
 _SLOT = "\x00"
-"""Around a table's name, until its view is known. A literal never holds this unescaped."""
+"""Encloses a table's name until its view is known. String literals always escape it."""
 
 
 def to_sql(statement: sa.ClauseElement, view: View) -> str:

@@ -32,7 +32,7 @@ from steptrace_store.engines.protocol import (
     Settle,
     WriteCopy,
 )
-from steptrace_store.records.deltas import Cutter
+from steptrace_store.records.deltas import Encoder
 from steptrace_store.records.sources import pending_again
 from steptrace_store.schema.functions import one_of, total
 from steptrace_store.schema.lookup import tasks_named
@@ -55,7 +55,7 @@ _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "late_materialization_max_rows": 1000,  # A page of tasks reads its own rows only.
-    "max_vacuum_tasks": 0,  # See duck_upkeep.py.
+    "max_vacuum_tasks": 0,  # See upkeep.py.
     "python_enable_replacements": False,
     # Older file formats lack zstd. Naming one keeps a newer DuckDB from changing ours.
     "storage_compatibility_version": "v2.0.0",
@@ -165,7 +165,7 @@ class DuckDB:
         except UnavailableError as error:  # The write itself is done.
             log.warning("%s", error)
 
-    def next_turn(self) -> int:
+    def fencing_token(self) -> int:
         return 0
 
     def has_peers(self) -> bool:
@@ -182,8 +182,8 @@ class DuckDB:
         before = accumulate((row["records"] for row in rows), initial=0)
         return [row["batch"] for row, held in zip(rows, before, strict=False) if held < records]
 
-    def new_encoder(self) -> Cutter:
-        return Cutter()
+    def new_encoder(self) -> Encoder:
+        return Encoder()
 
     def remove(self, removal: Removal, settle: Settle) -> None:
         self.rewrite(set(), removal, self.write, settle)
@@ -291,7 +291,7 @@ def _as_table(cursor: duckdb.DuckDBPyConnection, sql: str, parameters: list[Any]
 
 
 def _rewrites_payloads(changes: Sequence[Change]) -> bool:
-    """Such rows outlive the ones around them, and in a shared group would keep their space."""
+    """These rows outlive their neighbours, and would keep a shared row group from being freed."""
     kinds = {type(c) for c in changes if isinstance(c, Append | Remove) and has_payloads(c.table)}
     return len(kinds) == 2
 

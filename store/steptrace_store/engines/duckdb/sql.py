@@ -68,9 +68,9 @@ def _period_start(function: PeriodStart, compiler: SQLCompiler, **kw: Any) -> st
 
 @lru_cache(maxsize=16)
 def _recent_offsets(zone: str, today: date) -> tuple[datetime, list[tuple[datetime, int]]]:
-    """Until when, and since when each, a zone's offsets hold, newest first.
+    """A zone's UTC offsets, newest first, with the start of each and the end of the last.
 
-    Adding one takes a small part of the time that the zone's rules take for a row.
+    Adding an offset is much faster than applying the zone's rules to each row.
     """
     end = datetime.combine(today, datetime.min.time()) + timedelta(days=2)
 

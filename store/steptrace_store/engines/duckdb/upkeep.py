@@ -14,7 +14,7 @@ from steptrace_store.schema.tables import DERIVED_TABLES, SOURCE_TABLES
 
 _MERGED_AT_ONCE = 8
 _MOST_ROWS_MOVED = 200_000
-"""Senders wait meanwhile."""
+"""Kept small, because ingest waits while rows are moved."""
 _DEAD_ROWS_IGNORED = 10_000
 
 
@@ -27,7 +27,7 @@ _NAMES = [table.name for table in (*SOURCE_TABLES, *DERIVED_TABLES) if not has_p
 
 @dataclass
 class _Marks:
-    """Row ids, which only grow. A wrong one costs time, and never a row."""
+    """How far compaction has got, as row ids. A stale one costs time, but loses no row."""
 
     unmerged: int
     merged_once: int
@@ -61,7 +61,7 @@ class Upkeep:
 
 
 def _merge(table: "_Table", marks: _Marks, *, again: bool) -> bool:
-    """The newest groups into one or, ``again``, together with those that were made that way."""
+    """Merge the newest row groups. With ``again``, include the groups merged before."""
     starts = (marks.merged_once, marks.unmerged) if again else (marks.unmerged,)
     start = next((s for s in starts if table.count(s) <= _MOST_ROWS_MOVED), None)
     moved = start is not None and table.move(start, table.end())
@@ -71,7 +71,7 @@ def _merge(table: "_Table", marks: _Marks, *, again: bool) -> bool:
 
 
 def _sweep(table: "_Table", marks: _Marks) -> bool:
-    """Move the oldest rows on, until none is left from before the sweep began."""
+    """Move the oldest rows to the end of the table, until all old row groups are free."""
     moved = table.move(0, marks.sweep_below)
     if moved:
         marks.unmerged = marks.merged_once = table.end()
@@ -92,7 +92,7 @@ class _Table:
         return self._number(f"SELECT count(*) FROM {self.name} WHERE rowid >= {start}")
 
     def move(self, start: int, end: int) -> bool:
-        """As many of these rows as may be moved at once. False if there are none."""
+        """Move one part of these rows to the end of the table. False if there are none."""
         rows = f"FROM {self.name} WHERE rowid >= {start} AND rowid < "
         first = f"SELECT rowid AS id {rows}{end} LIMIT {_MOST_ROWS_MOVED}"
         if end := self._number(f"SELECT max(id) + 1 FROM ({first})"):

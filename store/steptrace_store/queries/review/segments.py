@@ -108,7 +108,7 @@ def _common_values(scope: Scope, dimensions: Sequence[str]) -> dict[str, list[st
 
 
 def _common_tools(scope: Scope) -> list[Label]:
-    """Those whose tasks are many, or have many failures."""
+    """The values that have many tasks or many failures."""
     rows = scope.tasks(tools=tasks.c.tools, failures=tasks.c.tool_failures).subquery()
     weight = (sa.func.count() + 5 * total(rows.c.failures)).label("weight")
     statement = sa.select(rows.c.tools, weight).group_by(rows.c.tools)

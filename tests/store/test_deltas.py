@@ -17,7 +17,7 @@ from steptrace_app.service.local import LocalService
 from steptrace_collector.pipeline import deriving
 from steptrace_store.engines.opening import open_engine
 from steptrace_store.records import stored
-from steptrace_store.records.deltas import Cutter, read_cut, restored
+from steptrace_store.records.deltas import Encoder, read_delta, restored
 from steptrace_store.schema import tables
 from tests.spans import AGENT, CHAT, records, span, span_id, trace_id
 
@@ -75,25 +75,27 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_late_call_takes_no_more_room_than_an_early_one(shape):
-    cutter, sizes = Cutter(), []
+    encoder, sizes = Encoder(), []
     chats = {agent: history(60, agent) for agent in "abc"}
     for turns in range(1, 61):
         for place, messages in enumerate(chats.values()):
             body = SHAPES[shape](messages[:turns])
-            kept, _, repeats = cutter.cut(Record("span", "t", "k", body), dumps(body), turns, place)
+            kept, _, repeats = encoder.encode(
+                Record("span", "t", "k", body), dumps(body), turns, place
+            )
             sizes.append(len(kept) + len(repeats or ""))
     assert sum(sizes[-30:]) < 1.2 * sum(sizes[75:105]) < len(dumps(body)) * 30 / 3
 
 
 def test_long_tool_results_do_not_push_the_history_out():
-    cutter, messages = Cutter(), history(12)
+    encoder, messages = Encoder(), history(12)
     for turn in range(5, 12):
         chat = {"name": "chat", "input": messages[:turn]}
-        *_, repeats = cutter.cut(Record("span", "t", "k", chat), dumps(chat), turn, 0)
+        *_, repeats = encoder.encode(Record("span", "t", "k", chat), dumps(chat), turn, 0)
         assert bool(repeats) == (turn > 5)
         for place in range(1, 12):
             tool = {"name": "read", "result": prose(f"{turn} {place}", 500)}
-            cutter.cut(Record("span", "t", "k", tool), dumps(tool), turn, place)
+            encoder.encode(Record("span", "t", "k", tool), dumps(tool), turn, place)
 
 
 PIECES = [*(prose(n, 20 * n) for n in range(12)), '"', "\\", "\n", "\x1e", "a" * 2000, "😀" * 300]
@@ -102,12 +104,12 @@ PIECES = [*(prose(n, 20 * n) for n in range(12)), '"', "\\", "\n", "\x1e", "a" *
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.lists(st.sampled_from(PIECES), min_size=4, max_size=14), max_size=6))
 def test_any_cut_body_is_text_and_comes_back_as_it_was(bodies):
-    cutter, whole = Cutter(), [dumps({"parts": parts, "all": "".join(parts)}) for parts in bodies]
+    encoder, whole = Encoder(), [dumps({"parts": parts, "all": "".join(parts)}) for parts in bodies]
     for place, body in enumerate(whole):
-        kept, _, repeats = cutter.cut(Record("span", "t", "k", {}), body, 1, place)
-        cut = repeats and read_cut(repeats)
+        kept, _, repeats = encoder.encode(Record("span", "t", "k", {}), body, 1, place)
+        delta = repeats and read_delta(repeats)
         text = kept.decode().encode()
-        assert (restored(text, cut, whole[cut.place]) if cut else text) == body
+        assert (restored(text, delta, whole[delta.place]) if delta else text) == body
 
 
 def test_every_way_of_reading_gives_the_whole_history(service, engine, monkeypatch):
@@ -179,11 +181,11 @@ def test_a_body_that_differs_in_many_places_takes_linear_work():
     base, body = (
         dumps([row | {"at": prose(f"{day} {n}", 12)} for n, row in enumerate(rows)]) for day in "ab"
     )
-    cutter, record, counted = Cutter(), Record("span", "t", "k", {}), Counted(base)
-    cutter.cut(record, counted, 1, 0)
-    kept, _, repeats = cutter.cut(record, body, 2, 0)
+    encoder, record, counted = Encoder(), Record("span", "t", "k", {}), Counted(base)
+    encoder.encode(record, counted, 1, 0)
+    kept, _, repeats = encoder.encode(record, body, 2, 0)
     assert len(kept) < 0.6 * len(body)
-    assert restored(kept, read_cut(repeats), base) == body
+    assert restored(kept, read_delta(repeats), base) == body
     assert counted.scanned < 200 * len(base)
 
 
