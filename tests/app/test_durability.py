@@ -47,8 +47,9 @@ def test_a_kill_during_a_checkpoint_loses_nothing(tmp_path):
 MIGRATE_AND_DIE = """
 import os, sys
 import duckdb, sqlalchemy as sa
-from steptrace_store import migrations, opening
-from steptrace_store.engine import Create
+from steptrace_store.engines import opening
+from steptrace_store.schema import migrations
+from steptrace_store.engines.protocol import Create
 
 def m999_later():
     return [Create(sa.Table("later", sa.MetaData(), sa.Column("n", sa.BigInteger)))]

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
-from steptrace_app.cli.mcp import mcp
 
 from steptrace_analysis.contract.errors import SteptraceError
+from steptrace_app.cli.serve import mcp
 from steptrace_app.service.connect import connect
 from tests.analysis.made_steps import call, numbered
 

@@ -18,7 +18,7 @@ PATH = [str(ROOT / "tests" / "frameworks" / "agents"), str(ROOT / "examples")]
 RUN = """
 import gc, sys; gc.disable()
 import tracing
-from steptrace_replay.session import finish
+from steptrace_replay.worker.session import finish
 from with_%s import handle
 with tracing.ticket(sys.argv[1]):
     finish(handle("订单 A-1001 晚到了"))
