@@ -8,6 +8,7 @@ import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from types import FunctionType
 from typing import Any, NoReturn, get_args
 from urllib.parse import urlsplit
@@ -27,10 +28,12 @@ from steptrace.recording.runtime import Answer, Runtime
 from steptrace.recording.scope import Scope, current, enclosing
 from steptrace.recording.threads import follow_threads
 from steptrace.redaction.markers import holds_marker
+from steptrace_analysis.messages import Message
 from steptrace_replay.contract.plan import Job
 from steptrace_replay.contract.result import Divergence
 from steptrace_replay.contract.run import Ending, Reporter
 from steptrace_replay.recorded.answers import AS_TEXT, Ask, Miss, Source
+from steptrace_replay.recorded.earlier import history_of
 from steptrace_replay.recorded.prompts import value_in
 from steptrace_replay.recorded.said import contains, said_in
 from steptrace_replay.recorded.steps import entries, is_inferred, result_of
@@ -81,6 +84,11 @@ class Session(Runtime):
         """By step id, the model calls whose answers are not known yet."""
         self._opened: set[str] = set()
         self._hints: dict[int, tuple[object, Any]] = {}
+
+    @cached_property
+    def history(self) -> list[Message]:
+        """The conversation before this turn, without the system prompt."""
+        return history_of(self.job["steps"], self.job["input"])
 
     def new_task_id(self) -> str:
         """The agent sees the original's id, since it may use it in arguments."""

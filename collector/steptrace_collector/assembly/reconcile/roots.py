@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from steptrace.event import Step
-from steptrace.event.facts import has_failed, is_span
-from steptrace_analysis.messages import normalise_messages
+from steptrace.event.facts import has_failed, is_span, note
+from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_collector.assembly.reconcile.requests import messages_of
 from steptrace_collector.assembly.reconcile.tree import (
     Tree,
@@ -75,18 +75,21 @@ def _set_input(root: Step, steps: list[Step]) -> None:
             messages = (
                 messages_of(step, "input") if step["kind"] == "model" else _messages(step["input"])
             )
-            text = next(
-                (m["content"] for m in messages if m["role"] == "user" and "content" in m), None
-            )
-            if text is not None:
+            if (text := _new_message(messages)) is not None:
                 _replace(root, "input", text, step)
                 return
     # If pydantic-ai's first model call fails, only the agent's span holds the prompt.
     for step in (root, *steps):
-        for message in _messages(step.get("attributes", {}).get("pydantic_ai.all_messages")):
-            if message["role"] == "user" and "content" in message:
-                _replace(root, "input", message["content"], step)
-                return
+        if text := _new_message(_messages(note(step, "pydantic_ai.all_messages"))):
+            _replace(root, "input", text, step)
+            return
+
+
+def _new_message(messages: list[Message]) -> str | None:
+    """What the user said last. All before it is the conversation's history."""
+    return next(
+        (m["content"] for m in messages[::-1] if m["role"] == "user" and "content" in m), None
+    )
 
 
 def _set_output(root: Step, calls: list[Step]) -> None:
