@@ -12,9 +12,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import get_args
 
-from steptrace_analysis.contract.task import Task
+from steptrace_analysis.contract.task import FindingType, Task
 from steptrace_analysis.findings.detect import find_all
-from steptrace_analysis.findings.thresholds import FindingType, Thresholds
+from steptrace_analysis.findings.thresholds import Thresholds
 from steptrace_analysis.settings.schema import Settings, ToolSettings
 from steptrace_analysis.tasks.build import build_task
 from steptrace_collector.importers.reader import read_source

@@ -3,17 +3,24 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
-
-import msgspec
 
 MAX_DEPTH = 100
 """Levels of nesting inside one field or attribute."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder().decode
+_encode: Callable[[Any], bytes]
+_decode: Callable[[str | bytes], Any]
+try:
+    import msgspec
+
+    _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
+    _UNREAD: tuple[type[Exception], ...] = (msgspec.DecodeError, UnicodeError)
+except ImportError:  # Replay's worker runs in the agent's environment, which may lack it.
+    _plain = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+    _encode, _decode = lambda v: _plain(clean(v)).encode(), lambda text: clean(json.loads(text))
+    _UNREAD = ()
 
 
 def loads(text: str | bytes) -> Any:
@@ -24,7 +31,7 @@ def loads(text: str | bytes) -> Any:
     try:
         try:
             return _decode(text)
-        except (msgspec.DecodeError, UnicodeError):
+        except _UNREAD:
             return clean(json.loads(text))
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import uvicorn
 
 from steptrace_analysis.contract.errors import BadInputError
-from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.settings.schema import AgentSettings, Settings
 from steptrace_app.access.guard import Guard
 from steptrace_app.access.hosts import HostPolicy
 from steptrace_app.access.keyring import Keyring
@@ -43,6 +43,7 @@ class ServerOptions:
     grpc_port: int = 0
     """0 is off."""
     agents: Mapping[str, str] = field(default_factory=dict)
+    """``module:function`` by name, beside the agents that the settings register."""
     simulated: bool = False
     open: bool = False
     """Serving another address than loopback without tokens is meant."""
@@ -53,6 +54,7 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
     if other := server_of(options.db):
         other.close()
         raise BadInputError(f"{options.db} is already served at {other.url}")
+    settings = _with_agents(settings, options.agents)
     own_token = secrets.token_urlsafe(32)
     keyring = Keyring(settings.tokens, own_token)
     if not (is_loopback(options.host) or keyring.is_locked or options.open):
@@ -86,7 +88,7 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
 
         app = create_site(
             create_api(service, address.instance),
-            Host(service, settings, options.agents, url, options.simulated),
+            Host(service, settings, url, options.simulated),
             serving,
         )
         config = uvicorn.Config(
@@ -99,6 +101,16 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: None)
         uvicorn.Server(config).run([listener])
+
+
+def _with_agents(settings: Settings, functions: Mapping[str, str]) -> Settings:
+    """A registered agent that is given another function keeps its environment."""
+    agents = {
+        name: settings.agents.get(name, AgentSettings()).model_copy(update={"function": function})
+        for name, function in functions.items()
+    }
+    agents |= {name: agent for name, agent in settings.agents.items() if name not in agents}
+    return settings.model_copy(update={"agents": agents})
 
 
 def _log_to_stderr(redact: Callable[[str], str]) -> None:

@@ -37,9 +37,19 @@ class Cases:
             allow_write=list(map(str, config.getini("steptrace_allow_write"))),
             timeout_s=float(config.getini("steptrace_timeout")),
             import_path=[*sys.path, str(config.rootpath)],
+            python=self._python(),
             settings=load_settings(),
         )
         return self._cleanup.enter_context(Runner(options))
+
+    def _python(self) -> str | None:
+        """A path in the ini file starts at that file's folder, and a bare name may be a command."""
+        config = self._config
+        given: str | None = config.getoption("steptrace_python")
+        if given or not (named := config.getini("steptrace_python")):
+            return given
+        beside = (config.inipath.parent if config.inipath else config.rootpath) / named
+        return str(beside if beside.exists() else named)
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "CaseFile | None":
         if not is_case_file(file_path):

@@ -54,6 +54,7 @@ class Terminal:
         self.server, self.folder = server, folder
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self.env = {"STEPTRACE_URL": server.url, "PATH": path}
+        (folder / ".venv").symlink_to(sys.prefix)
         (folder / "shop").mkdir()
         for name, text in USERS_FILES.items():
             (folder / name).write_text(text)

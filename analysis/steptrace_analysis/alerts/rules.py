@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from steptrace_analysis.contract.periods import parse_length
-from steptrace_analysis.findings.thresholds import FindingType
+from steptrace_analysis.contract.task import FindingType
 from steptrace_analysis.review.metrics import METRICS, SCORE_PREFIX, UNTESTED
 from steptrace_analysis.review.tally import MIN_TASKS
 from steptrace_analysis.settings.section import Section

@@ -10,6 +10,17 @@ Terminal = Literal[
     "completed", "failed", "budget_exhausted", "awaiting_approval", "escalated", "unknown"
 ]
 Outcome = Literal[Terminal, "running", "abandoned", "unreported"]
+FindingType = Literal[
+    "policy_bypass",
+    "duplicate_side_effect",
+    "retry_storm",
+    "unknown_side_effect",
+    "false_success",
+    "loop",
+    "ungrounded_argument",
+    "state_stall",
+    "context_growth",
+]
 
 
 class Counters(TypedDict):

@@ -5,7 +5,7 @@ from itertools import islice
 
 from steptrace.event import Step
 from steptrace.event.facts import is_counted
-from steptrace_analysis.contract.task import Finding
+from steptrace_analysis.contract.task import Finding, FindingType
 from steptrace_analysis.findings import (
     context_growth,
     duplicate_side_effect,
@@ -18,7 +18,7 @@ from steptrace_analysis.findings import (
     unknown_side_effect,
 )
 from steptrace_analysis.findings.run import Hit, Run
-from steptrace_analysis.findings.thresholds import FindingType, Thresholds
+from steptrace_analysis.findings.thresholds import Thresholds
 from steptrace_analysis.tasks.totals import known_cost
 
 # Most telling first: harm done, then causes of failure, then cost.

@@ -1,22 +1,9 @@
 """The ``[findings]`` table of ``steptrace.toml``."""
 
-from typing import Literal
-
 from pydantic import Field
 
+from steptrace_analysis.contract.task import FindingType
 from steptrace_analysis.settings.section import Section
-
-FindingType = Literal[
-    "policy_bypass",
-    "duplicate_side_effect",
-    "retry_storm",
-    "unknown_side_effect",
-    "false_success",
-    "loop",
-    "ungrounded_argument",
-    "state_stall",
-    "context_growth",
-]
 
 
 class Thresholds(Section):

@@ -29,7 +29,8 @@ def read_settings(path: Path) -> Settings:
     try:
         data = path.read_bytes()
         encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return Settings.model_validate(tomllib.loads(data.decode(encoding)))
+        content = tomllib.loads(data.decode(encoding))
+        return Settings.model_validate(content, context={"folder": path.parent})
     except OSError as error:
         raise BadInputError(f"could not read {path}: {error.strerror}") from None
     except UnicodeError:
@@ -46,6 +47,6 @@ def _describe(problem: ErrorDetails) -> str:
         return f"there is no setting {name}; docs/settings.md lists them"
     if problem["type"] == "missing":
         return f"{name} is missing"
-    if name.startswith("tokens"):
-        return f"{name}: {problem['msg']}"
+    if name.startswith("tokens") or problem["loc"][:3:2] == ("agents", "env"):
+        return f"{name}: {problem['msg'].removeprefix('Value error, ')}"
     return f"{name} is {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}"

@@ -1,10 +1,19 @@
 """The contents of ``steptrace.toml``. The field docstrings are the settings reference."""
 
+import os
 import re
 from datetime import date
+from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
 
 from steptrace_analysis.alerts.rules import AlertSettings
 from steptrace_analysis.findings.thresholds import Thresholds
@@ -29,6 +38,44 @@ class ToolSettings(Section):
         except re.error as error:
             raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
         return pattern
+
+
+class AgentSettings(Section):
+    """Relative paths start at this file's folder."""
+
+    function: str | None = None
+    """`module:function`. Without it, `serve --agent NAME=module:function` must give one."""
+    python: str | None = None
+    """The interpreter or the folder of the agent's environment. By default, steptrace's own."""
+    cwd: str | None = None
+    """Where the agent runs, and its module is found. By default, where the command was started."""
+    env: dict[str, SecretStr] = Field(default_factory=dict)
+    """Environment variables, on top of those of the command."""
+
+    @field_validator("function")
+    @classmethod
+    def _names_a_function(cls, text: str) -> str:
+        if not re.fullmatch(r"[\w./-]+:[\w.]+", text):
+            raise ValueError("write module:function, as in shop.agent:handle")
+        return text
+
+    @field_validator("python", "cwd")
+    @classmethod
+    def _from_the_files_folder(cls, text: str, info: ValidationInfo) -> str:
+        if not text.strip() or "\0" in text:
+            raise ValueError("give a path, or leave the setting out")
+        folder = (info.context or {}).get("folder", ".")
+        path = Path(folder, os.path.expanduser(text)).absolute()  # noqa: PTH111 - It never raises.
+        is_command = info.field_name == "python" and text.startswith(("python", "pypy"))
+        return text if is_command and Path(text).name == text and not path.exists() else str(path)
+
+    @field_validator("env")
+    @classmethod
+    def _can_be_set(cls, env: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name, value in env.items():
+            if not name or "=" in name or "\0" in name + value.get_secret_value():
+                raise ValueError(f"{name!r} cannot be set; remove any = from it, and any NUL")
+        return env
 
 
 class Price(Section):
@@ -69,6 +116,9 @@ class Settings(Section):
     """Who may send, read and administer."""
     replay: ReplaySettings = Field(default_factory=ReplaySettings)
     """How replays and cases are [isolated](isolation.md)."""
+    agents: dict[str, AgentSettings] = Field(default_factory=dict)
+    """The agents that the Replay button offers and `--agent NAME` finds, [each in its own
+    environment](environments.md)."""
     retention: Retention = Field(default_factory=Retention)
     """How long data is kept."""
     monthly_budget_usd: PositiveFloat | None = None

@@ -7,15 +7,16 @@ from typing import Annotated, Literal
 import typer
 
 from steptrace_analysis.contract.errors import BadInputError
-from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, AllowWrite, open_service
+from steptrace_app.cli.options import CHECK_FAILED, COULD_NOT_RUN, AllowWrite, Python, open_service
 
 
 def evaluate(
     paths: Annotated[list[Path], typer.Argument(help="Case files, or folders of them.")],
     agent: Annotated[
         str,
-        typer.Option(metavar="MODULE:FUNCTION", help="Found from here; gets each case's input."),
+        typer.Option(metavar="MODULE:FUNCTION", help="Or its name in steptrace.toml."),
     ],
+    python: Python = None,
     repeat: Annotated[
         int, typer.Option("--repeat", min=1, max=1000, help="Trials of each case.")
     ] = 1,
@@ -67,6 +68,7 @@ def evaluate(
         allow_write=allow_write or (),
         timeout_s=timeout,
         jobs=jobs,
+        python=python,
         settings=load_settings(db),
     )
     outbox = Outbox(version, agent)

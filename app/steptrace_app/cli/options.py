@@ -38,6 +38,10 @@ AllowWrite = Annotated[
     list[str] | None,
     typer.Option(metavar="PATH", help="A file or folder that the agent may really change."),
 ]
+Python = Annotated[
+    str | None,
+    typer.Option(metavar="PATH", help="The interpreter of the agent's own environment."),
+]
 Query = Annotated[str, typer.Option("--query", "-q", help="Only the tasks that this search finds.")]
 Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="Only tasks started since: 7d, 2026-11-05, …")

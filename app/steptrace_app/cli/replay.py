@@ -7,7 +7,7 @@ import typer
 
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.contract.service import Selection
-from steptrace_app.cli.options import AllowWrite, AsJson, Db, Since, Until, Url
+from steptrace_app.cli.options import AllowWrite, AsJson, Db, Python, Since, Until, Url
 
 
 def _many(metavar: str, help: str, *names: str) -> typer.models.OptionInfo:
@@ -22,8 +22,9 @@ def replay(
     task_id: Annotated[str | None, typer.Argument(help="A task id or a trace id.")] = None,
     agent: Annotated[
         str | None,
-        typer.Option(metavar="MODULE:FUNCTION", help="Found from here; gets the task's input."),
+        typer.Option(metavar="MODULE:FUNCTION", help="Or its name in steptrace.toml."),
     ] = None,
+    python: Python = None,
     query: Annotated[
         str | None, typer.Option("--query", "-q", help="Replay every task that this search finds.")
     ] = None,
@@ -108,6 +109,7 @@ def replay(
     request = Request(
         subject=task_id if task_id is not None else file or Selection(query or "", since, until),
         agent=agent,
+        python=python,
         check=check or agent is None,
         plan=plan,
         save=save,

@@ -31,6 +31,7 @@ class Request:
     subject: str | Path | Selection
     """A task's id, a recording's file, or a search."""
     agent: str | None
+    python: str | None
     check: bool
     """Only say whether the task can be replayed."""
     plan: Plan
@@ -55,7 +56,9 @@ def run(request: Request, db: str | None, url: str | None) -> int:
         if service and not request.check:
             service.add_steps([])  # A token that cannot store the run is refused before it starts.
         settings = load_settings(None if url or not service else database(db))
-        workers = stack.enter_context(Workers(warm=not once, settings=settings))
+        workers = stack.enter_context(
+            Workers(warm=not once, settings=settings, python=request.python)
+        )
         replayer = Replayer(request.agent or "", workers, request.timeout_s, service, settings)
         if service is None:
             return _one_task(request, replayer, load_recording(str(subject), settings))

@@ -14,9 +14,12 @@ SCOPES_HEADER = "x-steptrace-scopes"
 class Host:
     service: Service
     settings: Settings
-    agents: Mapping[str, str]
-    """``module:function`` by name. The Replay button runs these and nothing else."""
     url: str
     """Where senders reach this server, for the set-up instructions."""
     simulated: bool = False
     """The data is the demo's, and every page says so."""
+
+    @property
+    def agents(self) -> Mapping[str, str]:
+        """``module:function`` by name. The Replay button runs these and nothing else."""
+        return {name: agent.function or name for name, agent in self.settings.agents.items()}

@@ -21,7 +21,10 @@ _FOLLOW_SECONDS = 0.5
 def replay_controls(host: Host, task: Task, below: DeltaGenerator) -> None:
     """Draw the controls here, and the latest replay in ``below``."""
     if not host.agents or not is_admin():
-        how = "To replay, start the server with `--agent NAME=module:function`."
+        how = (
+            "To replay, start the server with `--agent NAME=module:function`, or register the "
+            "agent in `steptrace.toml`."
+        )
         st.button("Replay", disabled=True, help=NEEDS_ADMIN if host.agents else how)
         return
     task_id = task["task_id"]

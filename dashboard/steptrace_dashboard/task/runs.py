@@ -53,7 +53,7 @@ class PageRun:
             with Workers(
                 warm=False, on_progress=self._on_progress, settings=host.settings
             ) as workers:
-                replayer = Replayer(host.agents[self.agent_name], workers, store=host.service)
+                replayer = Replayer(self.agent_name, workers, store=host.service)
                 self.result = replayer.replay(task, plan)[0]
         except _CancelledError:
             self.problem = "was cancelled, and nothing was stored."

@@ -7,8 +7,7 @@ from steptrace.event import Step
 from steptrace.event.facts import is_counted
 from steptrace.policy.history import costs_money
 from steptrace.yamlfile import Node
-from steptrace_analysis.contract.task import Task
-from steptrace_analysis.findings.thresholds import FindingType
+from steptrace_analysis.contract.task import FindingType, Task
 from steptrace_analysis.tasks.totals import known_cost
 from steptrace_analysis.wording.formats import count, money
 from steptrace_analysis.wording.labels import state_text

@@ -19,6 +19,10 @@ ALLOW_HOST = _advice("allow the host with --allow-host", "allow the host from th
 ALLOW_WRITE = _advice("allow the path with --allow-write", "allow the path from the command line")
 MORE_TIME = _advice("raise --timeout", "replay from the command line, with a longer time limit")
 CHECK_AGENT = _advice("Add --agent to find out", "A replay finds out, and stops if none does")
+OWN_PYTHON = _advice(
+    "name the agent's own interpreter with --python, or as its python in steptrace.toml",
+    "set the agent's python in steptrace.toml, and restart the server",
+)
 STEP_NUMBERS = _advice("as `steptrace show` numbers them", "as this page numbers them")
 
 

@@ -26,14 +26,14 @@ _PROBE_TIMEOUT_S = 20
 class Bubblewrap:
     """One sandbox, whose overlays lie in ``scratch``."""
 
-    def __init__(self, scratch: Path, writable: Sequence[Path]) -> None:
+    def __init__(self, scratch: Path, writable: Sequence[Path], cwd: Path) -> None:
         """``writable`` are existing paths, which the process changes for real."""
         self.layers: dict[Path, Path] = {}
         """For each covered folder, the folder that receives its changes."""
         self.command = [shutil.which("bwrap") or "bwrap", "--ro-bind", "/", "/"]
-        self.command += ["--dev", "/dev", "--proc", "/proc", "--chdir", str(Path.cwd())]
+        self.command += ["--dev", "/dev", "--proc", "/proc", "--chdir", str(cwd)]
         self.command += ["--unshare-net", "--unshare-pid", "--unshare-ipc"]
-        for number, path in enumerate(_to_cover()):
+        for number, path in enumerate(_to_cover(cwd)):
             if not path.is_dir():
                 self.command += ["--ro-bind", os.devnull, str(path)]
                 continue
@@ -63,7 +63,7 @@ def _probe(program: str) -> str | None:
     """Containers often forbid namespaces, and releases before 0.11 have no overlays."""
     try:
         with tempfile.TemporaryDirectory(prefix="steptrace-replay-", dir=MEMORY) as scratch:
-            command = [*Bubblewrap(Path(scratch), ()).command, program, "--version"]
+            command = [*Bubblewrap(Path(scratch), (), Path.cwd()).command, program, "--version"]
             tried = subprocess.run(command, capture_output=True, timeout=_PROBE_TIMEOUT_S)
     except (OSError, subprocess.TimeoutExpired) as error:
         return f"could not start ({error})"
@@ -73,7 +73,7 @@ def _probe(program: str) -> str | None:
     return f"could not start ({said})" if tried.returncode else None
 
 
-def _to_cover() -> list[Path]:
+def _to_cover(cwd: Path) -> list[Path]:
     """The folders to overlay, parents first, and the sockets and pipes that lie outside them.
 
     A read-only mount still lets a process connect to a socket on it. An overlay does not.
@@ -100,7 +100,7 @@ def _to_cover() -> list[Path]:
 
     covered = list(below(Path("/"), mounts.get(Path("/"), False)))
     # The user's own folders get overlays of their own, so that none of another's is copied.
-    for used in (Path.home().resolve(), Path.cwd()):
+    for used in (Path.home().resolve(), cwd):
         ours = list(takewhile(_is_ours, (used, *used.parents)))
         if ours and ours[-1] not in covered and not set(covered).isdisjoint(ours[-1].parents):
             covered.append(ours[-1])

@@ -5,7 +5,6 @@ import os
 import queue
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -19,13 +18,15 @@ from typing import Any, BinaryIO, Self
 from steptrace import options
 from steptrace.event.facts import is_counted
 from steptrace_analysis.contract.errors import BadInputError
-from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.settings.schema import AgentSettings, Settings
 from steptrace_replay.contract import advice
 from steptrace_replay.contract.plan import JOB_FILE, REPORT_FILE, Job
 from steptrace_replay.contract.run import Run
 from steptrace_replay.host import bubblewrap, sandbox
 from steptrace_replay.host.environment import agent_environment
+from steptrace_replay.host.interpreter import find_python, worker_command
 from steptrace_replay.host.sandbox import Access, Sandbox
+from steptrace_replay.worker.start import UNFIT
 
 _PRINTED_BYTES = 20_000
 _STATUS_BYTES = 4
@@ -44,11 +45,15 @@ class Workers:
         warm: bool = True,
         on_progress: Callable[[int | None], None] | None = None,
         settings: Settings | None = None,
-        python: str | None = None,
+        python: str | Path | None = None,
     ) -> None:
-        """``on_progress`` is told a slow run's steps so far, or ``None`` until it has started."""
+        """``on_progress`` is told a slow run's steps so far, or ``None`` until it has started.
+
+        A job may name an agent that ``settings`` registers. ``python`` replaces that agent's own.
+        """
         self._import_path, self._warm, self._on_progress = import_path, warm, on_progress
-        self._settings, self._python = settings, python or sys.executable
+        self._settings, self._python = settings, python
+        self._registered = settings.agents if settings else {}
         self._isolation = os.environ.get(sandbox.VARIABLE, "").strip().lower() or (
             settings.replay.isolation if settings else "auto"
         )
@@ -69,13 +74,17 @@ class Workers:
 
     def run(self, job: Job, timeout_s: float) -> Run:
         """The time limit includes importing the agent, when no worker has done so yet."""
-        access = Access.of(job["plan"])
+        access, name = Access.of(job["plan"]), job["agent"]
+        agent = self._registered.get(name, AgentSettings())
+        job = job | {"agent": agent.function or name}
+        if ":" not in job["agent"]:
+            return Run(error=self._why_no_agent(name))
         with self._lock:
             if self._closed:
                 return Run(error="The replay was cancelled.")
-            idle = self._idle[job["agent"], access]
+            idle = self._idle[name, access]
             try:
-                process = idle.pop() if idle else self._start(access)
+                process = idle.pop() if idle else self._start(agent, access)
             except BadInputError as error:
                 return Run(error=str(error))
             self._all.add(process)
@@ -91,6 +100,8 @@ class Workers:
             left_traces = process.sandbox.settle(run)
         finally:
             process.busy.release()
+        if status == UNFIT and not run.started:
+            run.error = printed.decode(errors="replace").strip().rpartition("\n")[2]
         _explain_end(run, status, timeout_s)
         # These end up on pages, and in the logs and reports of CI.
         redact = options.current().privacy.redactor.text
@@ -108,9 +119,23 @@ class Workers:
     def has_full_isolation(self) -> bool:
         return self._isolation != "python" and bubblewrap.why_unusable() is None
 
-    def _start(self, access: Access) -> "_Process":
-        environment = agent_environment(self._import_path, self._settings)
-        return _Process(Sandbox(access, self._isolation), self._python, environment, self._warm)
+    def _why_no_agent(self, name: str) -> str:
+        if name in self._registered:
+            return f'agents.{name} in steptrace.toml needs function = "module:function".'
+        others = f", or one of {', '.join(self._registered)}" if self._registered else ""
+        return f"{name!r} is no agent; write module:function, as in shop.agent:handle{others}"
+
+    def _start(self, agent: AgentSettings, access: Access) -> "_Process":
+        cwd = Path(agent.cwd or ".").resolve()
+        if not cwd.is_dir():
+            raise BadInputError(
+                f"There is no folder {agent.cwd}. Correct the agent's cwd in steptrace.toml."
+            )
+        python = find_python(self._python or agent.python)
+        command = worker_command(python, cwd)
+        environment = agent_environment(agent, python, self._import_path, self._settings)
+        sandbox = Sandbox(access, self._isolation, cwd)
+        return _Process(sandbox, command, cwd, environment, self._warm)
 
     def _tick(self, report: BinaryIO, run: Run) -> None:
         if self._on_progress:
@@ -121,19 +146,22 @@ class Workers:
 
 class _Process:
     def __init__(
-        self, sandbox: Sandbox, python: str, environment: dict[str, str], warm: bool
+        self,
+        sandbox: Sandbox,
+        worker: list[str],
+        cwd: Path,
+        environment: dict[str, str],
+        warm: bool,
     ) -> None:
         self.sandbox, self.ended = sandbox, False
         self.busy = threading.Lock()
         """Held during a run, which needs the sandbox's files even after the process has ended."""
         self._mark = f"<{os.urandom(16).hex()}>"
         self._ends: queue.SimpleQueue[tuple[int | None, bytes]] = queue.SimpleQueue()
-        # -P: a file of the agent's must not stand in for a module that the worker needs.
-        # -B: bytecode would count among the files that the agent tried to change.
-        command = [*sandbox.command, python, "-PBu", "-m", "steptrace_replay.worker"]
-        command += [self._mark, json.dumps(sandbox.confinement)]
+        command = [*sandbox.command, *worker, self._mark, json.dumps(sandbox.confinement)]
         self._process: Any = subprocess.Popen(
             [*command, "warm"] if warm else command,
+            cwd=cwd,
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

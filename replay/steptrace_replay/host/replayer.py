@@ -25,7 +25,7 @@ from steptrace_replay.host.verdict import judge
 from steptrace_replay.recorded.steps import entries, is_inferred, own_steps
 
 Agent = str | Callable[[Any], Any]
-"""``module:function``, found from the current directory, or a module's function itself."""
+"""``module:function``, a name that ``steptrace.toml`` registers, or a function itself."""
 
 DEFAULT_TIMEOUT_S = 60.0
 _LIVE_TIMEOUT_S = 600.0
@@ -46,9 +46,10 @@ def replay(
     plan: Plan | None = None,
     url: str | None = None,
     timeout_s: float | None = None,
+    python: str | Path | None = None,
 ) -> ReplayResult:
     """Replay a task of the server at ``url`` (default ``STEPTRACE_URL``), and store the run."""
-    return replay_stored(Remote(url), task_id, agent, plan=plan, timeout_s=timeout_s)
+    return replay_stored(Remote(url), task_id, agent, plan=plan, timeout_s=timeout_s, python=python)
 
 
 def replay_stored(
@@ -58,25 +59,40 @@ def replay_stored(
     *,
     plan: Plan | None = None,
     timeout_s: float | None = None,
+    python: str | Path | None = None,
 ) -> ReplayResult:
     """Replay a stored task, and store the run under a new id. Raises only what the store does."""
-    with Workers(import_path_of(agent), warm=False, settings=load_settings()) as workers:
+    with Workers(
+        import_path_of(agent), warm=False, settings=load_settings(), python=python
+    ) as workers:
         replayer = Replayer(agent_spec(agent), workers, timeout_s, store=service)
         return replayer.replay(service.get_task(task_id), plan or {})[0]
 
 
 def replay_file(
-    path: str | Path, agent: Agent, *, plan: Plan | None = None, timeout_s: float | None = None
+    path: str | Path,
+    agent: Agent,
+    *,
+    plan: Plan | None = None,
+    timeout_s: float | None = None,
+    python: str | Path | None = None,
 ) -> ReplayResult:
     """Replay a task that ``steptrace replay --save`` wrote. Needs no server, stores nothing."""
 
-    return replay_task(load_recording(path), agent, plan=plan, timeout_s=timeout_s)
+    return replay_task(load_recording(path), agent, plan=plan, timeout_s=timeout_s, python=python)
 
 
 def replay_task(
-    task: Task, agent: Agent, *, plan: Plan | None = None, timeout_s: float | None = None
+    task: Task,
+    agent: Agent,
+    *,
+    plan: Plan | None = None,
+    timeout_s: float | None = None,
+    python: str | Path | None = None,
 ) -> ReplayResult:
-    with Workers(import_path_of(agent), warm=False, settings=load_settings()) as workers:
+    with Workers(
+        import_path_of(agent), warm=False, settings=load_settings(), python=python
+    ) as workers:
         return Replayer(agent_spec(agent), workers, timeout_s).replay(task, plan or {})[0]
 
 

@@ -50,7 +50,7 @@ class Access:
 class Sandbox:
     """Raises ``BadInputError`` if the isolation that is wanted cannot be had."""
 
-    def __init__(self, access: Access, wanted: str) -> None:
+    def __init__(self, access: Access, wanted: str, cwd: Path) -> None:
         self._access, self._cleanup = access, ExitStack()
         self._why_not_os = _why_not_os(access, wanted)
         by_os = self._why_not_os is None
@@ -75,16 +75,16 @@ class Sandbox:
             overlaid=[],
         )
         if by_os:
-            self._use_bubblewrap()
+            self._use_bubblewrap(cwd)
 
-    def _use_bubblewrap(self) -> None:
+    def _use_bubblewrap(self, cwd: Path) -> None:
         # A mount needs a path that exists. The others are moved into place after the run.
         self._to_create = [path for path in self._access.paths if not path.exists()]
         existing = [path for path in self._access.paths if path.exists()]
         self.confinement["allowed"] = [*map(str, existing)]
         self.confinement["kept"] = [*map(str, self._to_create)]
         mounted = [self.folder, *existing, *(side for path in existing for side in _wal_of(path))]
-        sandbox = bubblewrap.Bubblewrap(self.folder.parent, mounted)
+        sandbox = bubblewrap.Bubblewrap(self.folder.parent, mounted, cwd)
         self.command, self._layers = sandbox.command, sandbox.layers
         self.confinement["overlaid"] = [*map(str, sandbox.takes_writes())]
         if self._access.live or self._access.hosts:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from steptrace_analysis.contract.errors import BadInputError
+from steptrace_replay.contract import advice
 
 
 def load_agent(spec: str) -> Callable[[Any], Any]:
@@ -25,10 +26,14 @@ def load_agent(spec: str) -> Callable[[Any], Any]:
         ):
             raise BadInputError(
                 f"There is no module {module_name!r} in {Path.cwd()} or among the installed "
-                "packages. Run from the folder that holds it."
+                "packages. Run from the folder that holds it, or set the agent's cwd in "
+                "steptrace.toml."
             ) from None
         traceback.print_exc()
-        raise BadInputError(f"Importing {module_name} raised {error!r}.") from None
+        problem = f"Importing {module_name} raised {error!r}."
+        if isinstance(error, ImportError):
+            problem += f" Install what it needs for {sys.executable}, or {advice.OWN_PYTHON}."
+        raise BadInputError(problem) from None
     try:
         for name in path.split("."):
             found = getattr(found, name)
