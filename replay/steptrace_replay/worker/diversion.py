@@ -21,9 +21,9 @@ from pathlib import Path
 from typing import Any, NoReturn, Protocol, Unpack
 from urllib.parse import quote, unquote, urlsplit
 
+from steptrace.patching import after_import
 from steptrace_replay.contract.plan import Confinement
 from steptrace_replay.contract.run import Report
-from steptrace_replay.worker.patching import after_import
 
 SQLITE_SIDECARS = ("-wal", "-shm", "-journal")
 

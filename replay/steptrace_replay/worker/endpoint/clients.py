@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
+from steptrace.patching import Patch
 from steptrace_replay.worker.guard import lifted
-from steptrace_replay.worker.patching import Patch
 
 URL_HEADER, SCOPE_HEADER = "x-steptrace-url", "x-steptrace-scope"
 RAISE_HEADER = "x-steptrace-raise"

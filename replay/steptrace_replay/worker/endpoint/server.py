@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from steptrace.patching import after_import
 from steptrace.recording.scope import Scope, enclosing
 from steptrace_replay.wire.routes import route_of
 from steptrace_replay.worker.endpoint.clients import SCOPE_HEADER, URL_HEADER, Clients
-from steptrace_replay.worker.patching import after_import
 from steptrace_replay.worker.session import Session
 
 _PROVIDERS = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}

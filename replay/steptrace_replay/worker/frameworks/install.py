@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from steptrace.patching import Patch, after_import
 from steptrace_replay.worker.frameworks import (
     langchain_tools,
     openai_agents_tools,
     pydantic_ai_tools,
 )
-from steptrace_replay.worker.patching import Patch, after_import
 
 _PATCHES: dict[str, Patch] = {
     "pydantic_ai": pydantic_ai_tools.patch,

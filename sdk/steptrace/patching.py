@@ -1,4 +1,4 @@
-"""Changing a library once the agent has imported it, so that replay imports none itself."""
+"""Changing a library once the agent has imported it, so that steptrace imports none itself."""
 
 import importlib.util
 import sys
