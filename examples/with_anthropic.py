@@ -1,12 +1,14 @@
-"""A streaming loop on the Anthropic client, recorded only by the client's own spans."""
+"""A streaming loop on the Anthropic client, with no wrapper around its model calls."""
 
 import sys
 
 import loop_tools
 import shop
-import tracing
 from anthropic import Anthropic
 
+import steptrace
+
+steptrace.instrument()
 client = Anthropic()
 TOOLS = [{"name": name, "input_schema": schema} for name, schema in loop_tools.SCHEMAS.items()]
 
@@ -35,5 +37,5 @@ def handle(message: str) -> str:
 
 
 if __name__ == "__main__":
-    with tracing.ticket(sys.argv[1]):
-        print(handle(sys.argv[2]))
+    with steptrace.task(sys.argv[1], input=sys.argv[2]) as task:
+        task.finish(output=handle(sys.argv[2]))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from steptrace.recording.decorators import model, observe, tool
     from steptrace.recording.runtime import flush, lost
     from steptrace.recording.tasks import StepScope, TaskScope, headers, record, step, task
+    from steptrace.tracing.instrumenting import instrument
 
 __all__ = [
     "StepScope",
@@ -22,6 +23,7 @@ __all__ = [
     "configure",
     "flush",
     "headers",
+    "instrument",
     "lost",
     "model",
     "observe",
@@ -32,13 +34,18 @@ __all__ = [
     "tool",
 ]
 
+_PARTS = (
+    *("options", "recording.decorators", "recording.runtime", "recording.tasks"),
+    "tracing.instrumenting",
+)
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'steptrace' has no attribute {name!r}")
         # All at once, so that a program which has set itself up imports nothing in a task.
-        for part in ("options", "recording.decorators", "recording.runtime", "recording.tasks"):
+        for part in _PARTS:
             names = vars(importlib.import_module(f"steptrace.{part}"))
             globals().update({public: names[public] for public in __all__ if public in names})
         return globals()[name]

@@ -27,7 +27,6 @@ def test_an_example_replays_and_runs_no_tool(library, server, monkeypatch):
     for name, value in {
         "OTEL_EXPORTER_OTLP_ENDPOINT": server.url,
         "OTEL_SERVICE_NAME": f"example-{library}",
-        "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE": "content",
         "STEPTRACE_URL": server.url,
         "LANGSMITH_TRACING": "false",
     }.items():

@@ -56,6 +56,10 @@ class Delivery:
         self._spool_asked = self._spooled = 0
         self._started = self._closed = self._alone = self._failing = self._impatient = False
 
+    @property
+    def destination(self) -> str:
+        return self._route.transport().url
+
     def emit(self, event: Step) -> None:
         size = weight(event)
         with self._changed:

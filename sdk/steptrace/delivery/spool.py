@@ -14,7 +14,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from steptrace.delivery.locks import lock, open_private
+from steptrace.delivery.spans import is_span_line
 
+_SUFFIXES = (".jsonl", ".ndjson")
 _BLOCK_BYTES = 4096
 
 
@@ -36,7 +38,9 @@ class Spool:
         for folder in (self.folder.parents[1], self.folder.parent, self.folder):
             folder.mkdir(0o700, exist_ok=True)
         self._check_owner()
-        path = self.folder / f"{time.time_ns():020}-{os.urandom(4).hex()}-{len(data)}.jsonl"
+        # A release that sends only steps does not look for the second name.
+        suffix = _SUFFIXES[any(map(is_span_line, events))]
+        path = self.folder / f"{time.time_ns():020}-{os.urandom(4).hex()}-{len(data)}{suffix}"
         # One name will do under the lock, and so a killed writer leaves no litter.
         draft = self.folder / "draft"
         with open_private(self.folder / "lock", "ab") as turn:
@@ -65,7 +69,7 @@ class Spool:
 
     def _names(self) -> list[str]:
         names = os.listdir(self.folder)  # noqa: PTH208 - there may be tens of thousands
-        return [name for name in names if name.endswith(".jsonl") and name[:20].isdecimal()]
+        return [name for name in names if name.endswith(_SUFFIXES) and name[:20].isdecimal()]
 
     def _check_owner(self) -> None:
         """In a shared place, another user could have made the folder to read or plant events."""
@@ -113,7 +117,7 @@ def _is_event(line: bytes) -> bool:
 
 
 def _size(name: str) -> int:
-    digits = name.removesuffix(".jsonl").rpartition("-")[2]
+    digits = name.partition(".")[0].rpartition("-")[2]
     return int(digits) if digits.isdecimal() else 0
 
 

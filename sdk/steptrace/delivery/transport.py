@@ -3,12 +3,14 @@
 import importlib
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Protocol
 
 from steptrace import options
 from steptrace.delivery.locks import lock, open_private
+from steptrace.delivery.spans import as_one_request, is_span_line, rejections_in
 from steptrace.guard import warn_once
 
 _TRY_AGAIN = frozenset({408, 429, 500, 502, 503, 504})
@@ -65,18 +67,22 @@ class HttpTransport:
         self.url = url if "://" in url else f"http://{url}"
 
     def send(self, events: list[bytes]) -> int:
-        status, body = self.request("/v1/steps", b"[" + b",".join(events) + b"]")
+        spans = list(filter(is_span_line, events))
+        if 0 < len(spans) < len(events):
+            return self.send([one for one in events if not is_span_line(one)]) + self.send(spans)
+        if spans:
+            status, body = self.request("/v1/traces", as_one_request(spans))
+        else:
+            status, body = self.request("/v1/steps", b"[" + b",".join(events) + b"]")
         if status == 413 and len(events) > 1:
             half = len(events) // 2
             return self.send(events[:half]) + self.send(events[half:])
-        try:
-            rejected = list(json.loads(body)["rejected"]) if status == 200 else None
-        except (ValueError, LookupError, TypeError):
-            rejected = None
-        if rejected is not None:
-            if rejected:
-                warn_once("rejected", f"the collector rejected an event: {rejected[0]}")
-            return len(rejected)
+        if status == 200:
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                rejected, reason = (rejections_in if spans else _rejected_steps)(body)
+                if rejected:
+                    warn_once("rejected", f"the collector rejected an event: {reason}")
+                return rejected
         answer = f"{self.url} answered {status} {body[:300].decode(errors='replace')!r}"
         if status not in _BAD_EVENTS:
             fix = "STEPTRACE_TOKEN" if status in (401, 403) else "STEPTRACE_URL"
@@ -96,6 +102,11 @@ class HttpTransport:
         if status in _TRY_AGAIN:
             raise UnreachableError(f"{self.url} answered {status}", _web().seconds_in(wait))
         return status, answer
+
+
+def _rejected_steps(answer: bytes) -> tuple[int, str]:
+    rejected = list(json.loads(answer)["rejected"])
+    return len(rejected), str(rejected[0]) if rejected else ""
 
 
 def _web() -> ModuleType:

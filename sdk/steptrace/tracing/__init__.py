@@ -1,0 +1,1 @@
+"""Recording the spans of model clients and frameworks, through OpenTelemetry."""

@@ -1,0 +1,63 @@
+"""The libraries that ``instrument`` knows, and what makes each of them record its messages."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib.metadata import EntryPoint
+from typing import Any
+
+_OPT_IN = "OTEL_SEMCONV_STABILITY_OPT_IN"
+_CAPTURE = {
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY",
+    "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE": "content",
+    "ENABLE_SENSITIVE_DATA": "true",  # Microsoft Agent Framework's.
+}
+
+
+@dataclass(frozen=True)
+class Library:
+    module: str
+    distribution: str
+    instrumentor: str | None = None
+    """The name of its instrumentors' entry points, if it needs one or can use one."""
+    switch_on: Callable[[Any], None] | None = None
+
+    @property
+    def to_install(self) -> str:
+        return f"openinference-instrumentation-{self.instrumentor}".replace("_", "-")
+
+
+def _pydantic_ai(module: Any) -> None:
+    if not getattr(module.Agent, "_instrument_default", False):  # The host's settings stay.
+        module.Agent.instrument_all()
+
+
+def _agent_framework(module: Any) -> None:
+    module.enable_instrumentation()  # It reads its variable again.
+
+
+LIBRARIES = (
+    Library("openai", "openai", "openai"),
+    Library("anthropic", "anthropic", "anthropic"),
+    Library("langchain_core", "langchain-core", "langchain"),
+    Library("agents", "openai-agents", "openai_agents"),
+    Library("pydantic_ai", "pydantic-ai-slim", switch_on=_pydantic_ai),
+    Library("google.adk", "google-adk"),
+    Library("strands", "strands-agents"),
+    Library("agent_framework.observability", "agent-framework-core", switch_on=_agent_framework),
+)
+
+
+def any_active(instrumentors: Iterable[EntryPoint]) -> bool:
+    loaded = (one.load() for one in instrumentors if one.module in sys.modules)
+    return any(kind().is_instrumented_by_opentelemetry for kind in loaded)
+
+
+def capture_content() -> None:
+    """A variable that the host has set stays as it is."""
+    for name, value in _CAPTURE.items():
+        os.environ.setdefault(name, value)
+    chosen = os.environ.get(_OPT_IN, "").replace(",", " ").split()
+    wanted = ("gen_ai_latest_experimental", "gen_ai_tool_definitions")
+    os.environ[_OPT_IN] = ",".join(dict.fromkeys([*chosen, *wanted]))
