@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import world
@@ -30,6 +31,8 @@ def query_order(order_id: str) -> str:
 def mail(state):
     with Path("outbox.txt").open("a") as outbox:
         outbox.write("sent\n")
+    with closing(sqlite3.connect("threads.db")) as database:
+        database.executescript("create table if not exists sent(n); insert into sent values (1)")
     return {}
 
 

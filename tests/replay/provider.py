@@ -38,6 +38,9 @@ class Handler(BaseHTTPRequestHandler):
         route = self.path.partition("?")[0].rpartition("/")[2]
         protocol = {"completions": chat, "responses": responses, "messages": messages}[route]
         said = {"output": [self.server.script(request)], "input_tokens": 1000, "output_tokens": 50}
+        if isinstance(status := said["output"][0], int):
+            self.send_error(status)
+            return
         turn = turn_of(said, request["model"])
         whole = protocol.response(turn, request)
         body, kind = json.dumps(whole), "application/json"

@@ -28,6 +28,9 @@ def replay(
     query: Annotated[
         str | None, typer.Option("--query", "-q", help="Replay every task that this search finds.")
     ] = None,
+    conversation: Annotated[
+        str | None, typer.Option(metavar="ID", help="Replay each turn of this conversation.")
+    ] = None,
     since: Since = None,
     until: Until = None,
     limit: Annotated[int | None, typer.Option(min=1, help="At most this many of them.")] = None,
@@ -63,6 +66,10 @@ def replay(
     on_prompt_change: Annotated[
         Literal["stop", "continue"], typer.Option(help="Whether to go on with recorded answers.")
     ] = "stop",
+    clock: Annotated[
+        Literal["recorded", "real"],
+        typer.Option(help="The time at which the agent's clock starts."),
+    ] = "recorded",
     allow_host: Annotated[Texts, _many("HOST[:PORT]", "Let the agent connect there.")] = None,
     allow_write: AllowWrite = None,
     policy: Annotated[Path | None, typer.Option(help="Enforce this policy file.")] = None,
@@ -81,7 +88,7 @@ def replay(
     from steptrace_replay.contract.plan import Plan
     from steptrace_replay.host.options import parse_aimed_fault, parse_replacement, parse_stub
 
-    many = query is not None or since is not None or until is not None
+    many = any(given is not None for given in (query, conversation, since, until))
     if (task_id is not None) + (file is not None) + many != 1:
         raise BadInputError("say what to replay, in one way: a task id, --file or --query")
     if many and (save or check or sweep or results):
@@ -102,12 +109,15 @@ def replay(
         allow_hosts=allow_host or [],
         allow_write=allow_write or [],
     )
+    if clock == "real":
+        plan["clock"] = clock
     if from_step is not None:
         plan["from_step"] = from_step
     if policy:
         plan["policy"] = str(policy.absolute())
     request = Request(
         subject=task_id if task_id is not None else file or Selection(query or "", since, until),
+        conversation=conversation,
         agent=agent,
         python=python,
         check=check or agent is None,

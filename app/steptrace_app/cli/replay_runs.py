@@ -1,8 +1,9 @@
 """What ``steptrace replay`` does once its options are read."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ from steptrace_replay.host.replayer import Replayer
 class Request:
     subject: str | Path | Selection
     """A task's id, a recording's file, or a search."""
+    conversation: str | None
+    """Narrows the search to the turns of one conversation."""
     agent: str | None
     python: str | None
     check: bool
@@ -62,6 +65,8 @@ def run(request: Request, db: str | None, url: str | None) -> int:
         replayer = Replayer(request.agent or "", workers, request.timeout_s, service, settings)
         if service is None:
             return _one_task(request, replayer, load_recording(str(subject), settings))
+        if isinstance(subject, Selection) and request.conversation is not None:
+            return _conversation(request, replayer, service, subject)
         if isinstance(subject, Selection):
             return _cohort(request, replayer, service, subject)
         return _one_task(request, replayer, service.get_task(str(subject)))
@@ -114,6 +119,21 @@ def _cohort(request: Request, replayer: Replayer, service: Service, selection: S
     work = ((task, request.plan) for task in tasks for _ in range(request.repeat))
     runs = replay_all(replayer, work, request.jobs or DEFAULT_JOBS)
     results = [run.result for run in replay_tables.with_progress(runs, total * request.repeat)]
+    request.show(summarise_cohort(results), replay_tables.print_cohort)
+    return _status(results)
+
+
+def _conversation(request: Request, replayer: Replayer, service: Service, found: Selection) -> int:
+    """One turn at a time, each with its recorded history, so that one that diverges spoils none."""
+    wanted = json.dumps(request.conversation, ensure_ascii=False)
+    tasks = service.iter_tasks(replace(found, q=f"conversation:{wanted} {found.q}"))
+    own = (task for task in tasks if task["conversation_id"] == request.conversation)
+    turns = sorted(own, key=lambda task: task["started_at"])[: request.limit]
+    if not turns:
+        raise BadInputError(f"no task belongs to the conversation {wanted}")
+    work = [(task, request.plan) for task in turns for _ in range(request.repeat)]
+    runs = replay_tables.with_progress(replay_all(replayer, work, 1), len(work))
+    results = [run.result for run in runs]
     request.show(summarise_cohort(results), replay_tables.print_cohort)
     return _status(results)
 

@@ -1,5 +1,6 @@
 """OpenTelemetry's GenAI and MCP conventions, with their deprecated and unofficial names."""
 
+from itertools import takewhile
 from typing import Any
 
 from steptrace_analysis.jsontext import as_text, parse_if_json
@@ -129,7 +130,11 @@ def _read_tool(span: Span) -> None:
 
 def _add_instructions(span: Span) -> None:
     messages = span.step.get("input")
-    if not messages or messages[0]["role"] == "system":
+    if not messages:
+        return
+    # pydantic-ai sends its instructions after the system prompt. Others repeat the one here.
+    start = len(list(takewhile(lambda message: message["role"] == "system", messages)))
+    if start and span.attributes.get(marks.SCOPE) != "pydantic-ai":
         return
     text = span.content("gen_ai.system_instructions")
     parts = parse_if_json(text)
@@ -138,4 +143,5 @@ def _add_instructions(span: Span) -> None:
         system = normalise_messages(parts) or normalise_messages(
             {"role": "system", "content": content}
         )
-        span.step["input"] = (system or []) + messages
+        new = [message for message in system or () if message not in messages[:start]]
+        span.step["input"] = messages[:start] + new + messages[start:]

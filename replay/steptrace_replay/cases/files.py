@@ -8,7 +8,9 @@ from typing import Any
 
 from steptrace import yamlfile
 from steptrace.event.step import Hook
+from steptrace.times import from_iso, to_iso
 from steptrace.yamlfile import FileError, Node
+from steptrace_analysis.messages import normalise_messages
 from steptrace_replay.cases import call_checks, own_checks, result_checks
 from steptrace_replay.cases.expectation import Expectation
 from steptrace_replay.cases.mocks import Mock, read_mock, read_types
@@ -18,6 +20,7 @@ _MAX_ID_CHARS = 200
 _KEYS = (
     *("format", "case_id", "description", "task_id", "input", "input_types", "policy"),
     *("mock_tools", "mock_inputs", "model_turns", "expected"),
+    *("history", "state", "user_id", "conversation_id", "approvals", "now"),
 )
 _READERS: dict[str, Callable[[Node], Iterator[Expectation]]] = {
     reader.__name__: reader
@@ -49,6 +52,11 @@ class Case:
     """The id that the agent sees."""
     input: Any
     input_types: list[list[Any]]
+    history: list[Any] | None
+    state: dict[str, Any]
+    context: dict[str, str]
+    """The fields of the task's own step: ``user_id``, ``conversation_id`` and ``started_at``."""
+    approvals: list[Any]
     policy: Path | None
     mock_tools: dict[str, Mock]
     mock_inputs: dict[str, Mock]
@@ -127,6 +135,14 @@ def _case(document: Node, text: str) -> Case:
         task_id=task_id,
         input=given["input"].json(),
         input_types=read_types(given["input_types"]) if "input_types" in given else [],
+        history=_history(given["history"]) if _has(given, "history") else None,
+        state={k: v.json() for k, v in given["state"].mapping().items()}
+        if _has(given, "state")
+        else {},
+        context=_context(given),
+        approvals=[one.json() for one in given["approvals"].items()]
+        if _has(given, "approvals")
+        else [],
         policy=Path(document.file).parent / given["policy"].text() if "policy" in given else None,
         mock_tools=_mocks(given, "mock_tools", "tool"),
         mock_inputs=_mocks(given, "mock_inputs", "observe"),
@@ -135,6 +151,23 @@ def _case(document: Node, text: str) -> Case:
         max_steps=expected["max_steps"].whole() if "max_steps" in expected else None,
         text=text,
     )
+
+
+def _history(node: Node) -> list[Any]:
+    messages = node.json()
+    if not isinstance(messages, list) or (messages and not normalise_messages(messages)):
+        node.refuse("a list of messages, such as {role: user, content: Hello}")
+    return messages
+
+
+def _context(given: dict[str, Node]) -> dict[str, str]:
+    context = {key: given[key].text() for key in given.keys() & {"user_id", "conversation_id"}}
+    if "now" in given:
+        try:
+            context["started_at"] = to_iso(from_iso(given["now"].text()))
+        except (ValueError, OverflowError):
+            given["now"].refuse("a time, such as 2026-03-01T09:00:00Z")
+    return context
 
 
 def _has(given: dict[str, Node], key: str) -> bool:

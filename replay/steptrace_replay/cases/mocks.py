@@ -11,7 +11,7 @@ from steptrace.event.step import Hook
 from steptrace.yamlfile import Node, suggest
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_replay.cases.patterns import FILTER_KEYS, Filter, read_filter
-from steptrace_replay.recorded.answers import answer_step
+from steptrace_replay.recorded.answers import ARTIFACT, answer_step
 from steptrace_replay.recorded.faults import fault_step, parse_fault
 
 REPLY = "steptrace.reply"
@@ -99,6 +99,8 @@ def _result(given: dict[str, Node], hook: Hook) -> Mock:
     noted: dict[str, Any] = {}
     if "types" in given:
         noted[notes.RESULT_TYPES] = read_types(given["types"])
+    if "artifact" in given:
+        noted[ARTIFACT] = given["artifact"].json()
     if "shape" in given:
         noted[notes.SHAPE] = given["shape"].choice(("awaitable", "stream", "async_stream"))
     step = answer_step(hook, given["$result"].json())
@@ -186,6 +188,6 @@ _FORMS: dict[str, tuple[Callable[[dict[str, Node], Hook], Mock], tuple[str, ...]
     "$by_args": (_by_arguments, ()),
     "$fault": (_fault, ("message",)),
     "$raise": (_raise, ("code", "message", "args", "fields", "types")),
-    "$result": (_result, ("types", "shape", "code", "message", *_USAGE_KEYS)),
+    "$result": (_result, ("types", "shape", "artifact", "code", "message", *_USAGE_KEYS)),
     "$reply": (_reply, _USAGE_KEYS),
 }

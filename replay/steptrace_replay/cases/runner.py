@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from steptrace.event import Step, notes
 from steptrace.event.facts import has_failed, is_model_call
@@ -96,7 +96,11 @@ class Runner:
         entry = Step(task_id=case.task_id, step_id="task", kind="task", input=case.input)
         entry["derived"] = ["kind"]  # The agent need not open a task itself.
         entry["attributes"] = {notes.INPUT_TYPES: case.input_types}
+        entry.update(cast(Step, case.context))
         job = new_job(options.agent, case.task_id, case.input, [entry], plan)
+        job["state"] = case.state
+        if case.history is not None:
+            job["history"] = case.history
         data = {"text": case.text, "file": case.file, "case_id": case.case_id}
         job["source"] = {"factory": FACTORY, "data": data}
         job["watch"] = [one.looks_for for one in case.expectations if one.looks_for]

@@ -11,7 +11,7 @@ from steptrace_replay.cases.files import parse_cases
 from steptrace_replay.cases.mocks import REPLY
 from steptrace_replay.cases.patterns import value_text
 from steptrace_replay.contract.plan import Job, is_live
-from steptrace_replay.recorded.answers import AS_TEXT, Ask, Miss
+from steptrace_replay.recorded.answers import AS_TEXT, Ask, Miss, answer_step
 
 FACTORY = f"{__name__}:CaseSource"
 MAX_CALLS = 500
@@ -26,8 +26,11 @@ class CaseSource:
         self._turns = None if is_live(job["plan"]) else deque(self._case.model_turns or ())
         self._limit = max(MAX_CALLS, self._case.max_steps or 0)
         self._calls = 0
+        self._approvals = deque(self._case.approvals)
 
     def take(self, ask: Ask) -> Step | Miss | None:
+        if ask.via == "pause":
+            return answer_step("observe", self._approvals.popleft()) if self._approvals else None
         self._calls += ask.hook != "observe"
         if self._calls > self._limit:
             return Miss("used_up", f"after {self._limit:,} other calls, and was stopped as a loop")

@@ -18,7 +18,7 @@ from steptrace.redaction.markers import holds_marker
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import normalise_messages
 from steptrace_replay.cases.mocks import is_special
-from steptrace_replay.recorded.steps import result_of
+from steptrace_replay.recorded.steps import artifact_of, result_of
 from steptrace_replay.wire.failures import failure_of, why_incomplete
 from steptrace_replay.wire.turn import turn_of
 
@@ -85,6 +85,7 @@ def answer_of(step: Step) -> Any:
     if step.get("kind") == "model" and not by_decorator(step):
         return {"$reply": _reply(step), **_usage(step, ())}
     options: dict[str, Any] = {"types": note(step, notes.RESULT_TYPES)}
+    options["artifact"] = artifact_of(step)
     options["shape"] = note(step, notes.SHAPE) if note(step, notes.SHAPE) != "awaitable" else None
     if step.get("hook") == "model":
         options |= _usage(step, read_usage(value))

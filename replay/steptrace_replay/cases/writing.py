@@ -7,17 +7,28 @@ from typing import Any
 import yaml
 
 from steptrace.event import Step, notes
-from steptrace.event.facts import by_decorator, hook_of, note, was_held
+from steptrace.event.facts import by_decorator, hook_of, is_pause, note, was_held
 from steptrace.redaction.markers import holds_marker
+from steptrace.times import from_iso
 from steptrace.yamlfile import FileError, scalar
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.contract.task import Task
+from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.wording.formats import one_line
 from steptrace_replay.cases.files import FORMAT, parse_cases
 from steptrace_replay.cases.proposing import propose
 from steptrace_replay.cases.transcribing import answer_of, mock_of, tool_calls
 from steptrace_replay.recorded.conversation import Conversation
-from steptrace_replay.recorded.steps import entries, own_steps, why_unanswerable
+from steptrace_replay.recorded.earlier import history_as_sent
+from steptrace_replay.recorded.graph_state import state_before
+from steptrace_replay.recorded.steps import (
+    arguments_of,
+    asks_in_body,
+    entries,
+    name_of,
+    own_steps,
+    why_unanswerable,
+)
 
 _NAME_CHARS = 60
 
@@ -44,7 +55,18 @@ def write_case(task: Task, *, model_turns: bool = False) -> str:
     observations = [step for step in steps if hook_of(step) == "observe"]
     if not observations:
         observations = [turn | {"name": "*"} for turn in Conversation(steps).user_turns]
+    head |= _context(task)
+    state = state_before(steps)
+    history = history_as_sent(steps, task["input"])
+    if history:  # The state's own copy of them is ten times as long.
+        state.pop("messages", None)
+    pauses = [
+        s for s in steps if is_pause(s) and not asks_in_body(s, name_of(s), s.get("tool_call_id"))
+    ]
     answers: dict[str, Any] = {
+        "history": history,
+        "state": state,
+        "approvals": [pause["output"] for pause in pauses if "output" in pause],
         "mock_tools": _mocks(tool_calls(steps), gaps),
         "mock_inputs": _mocks(observations, gaps),
         "model_turns": _turns(steps, gaps) if model_turns else None,
@@ -65,6 +87,16 @@ def write_case(task: Task, *, model_turns: bool = False) -> str:
     except FileError as error:
         raise BadInputError(f"{task['task_id']} cannot be made a case: {error}") from None
     return text
+
+
+def _context(task: Task) -> dict[str, str]:
+    """The time is kept only if the run shows its date, since each date costs a new process."""
+    context = {"user_id": task["user_id"], "conversation_id": task["conversation_id"]}
+    start = from_iso(task["started_at"])
+    sent = as_text([arguments_of(step) for step in task["steps"] if hook_of(step)])
+    if task["timed"] and any(f"{day:%Y-%m-%d}" in sent for day in (start, start.astimezone())):
+        context["now"] = task["started_at"]
+    return {key: value for key, value in context.items() if value}
 
 
 def _mocks(calls: list[Step], gaps: list[str]) -> dict[str, Any]:

@@ -59,6 +59,8 @@ class Plan(TypedDict, total=False):
     """The files and folders that the agent may change for real."""
     policy: str
     """The path of a policy file to enforce."""
+    clock: Literal["recorded", "real"]
+    """By default the agent's clock starts at the time of the recording."""
 
 
 class SourceSpec(TypedDict):
@@ -80,6 +82,10 @@ class Job(TypedDict):
     """Answers in place of ``steps``. It names code, so it must never come from a recording."""
     watch: NotRequired[list[str]]
     """Texts to look for in outputs that are about to be redacted."""
+    history: NotRequired[list[Any]]
+    """The earlier messages, in any provider's format, in place of those that ``steps`` show."""
+    state: NotRequired[dict[str, Any]]
+    """Likewise, a graph's state before this turn."""
     inspect: NotRequired[bool]
     """Import the agent and say which tools are covered, but do not call it."""
 

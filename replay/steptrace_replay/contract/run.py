@@ -1,7 +1,7 @@
 """What a worker reports about one run, message by message, and what the messages add up to."""
 
 from dataclasses import dataclass, field
-from typing import Protocol, Unpack
+from typing import NotRequired, Protocol, Unpack
 
 from typing_extensions import TypedDict
 
@@ -16,6 +16,8 @@ class Ending(TypedDict):
     """The error fields of the exception that left the agent."""
     tools: list[str]
     """The names of the agent's ``@tool`` functions, called or not."""
+    resumed: NotRequired[bool]
+    """Whether replay resumed a paused run after the agent had returned."""
 
 
 class Report(TypedDict, total=False):

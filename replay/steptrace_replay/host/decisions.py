@@ -24,6 +24,8 @@ def _decision(step: Step) -> dict[str, Any]:
     """What the agent's code stated. A model's choice is compared as the calls that follow it."""
     if step.get("kind") in ("model", "handoff") and (not by_decorator(step) and _is_traced(step)):
         return {}
+    if step.get("kind") == "approval" and step.get("replayed"):  # The answer is the recording's.
+        return {}
     stated = step.keys() - set(step.get("derived", ()))
     return {name: value for name, value in step.items() if name in _FIELDS and name in stated}
 

@@ -9,6 +9,7 @@ from steptrace.event.facts import (
     by_decorator,
     has_failed,
     hook_of,
+    is_pause,
     note,
     step_numbers,
     was_held,
@@ -23,7 +24,14 @@ from steptrace_replay.contract.result import Divergence
 from steptrace_replay.contract.run import Run
 from steptrace_replay.host.decisions import changed_decisions
 from steptrace_replay.recorded.conversation import is_transcript
-from steptrace_replay.recorded.steps import OPEN_OUTCOMES, entries, is_inferred, name_of, own_steps
+from steptrace_replay.recorded.steps import (
+    OPEN_OUTCOMES,
+    asks_in_body,
+    entries,
+    is_inferred,
+    name_of,
+    own_steps,
+)
 from steptrace_replay.recorded.wording import describe, divergence_at
 from steptrace_replay.worker.playback import recorded_turns
 
@@ -55,9 +63,23 @@ def find_divergences(original: Task, replayed: Task, run: Run, plan: Plan) -> li
         # A step that was left out as a whole is told once, as its call.
         found = [d for d in found if d["step_id"] or d["recorded_step_id"] not in unused]
         found += map(_left_out, unused.values())
+    found += _skipped_pauses(before, run, stopped)
     if not run.miss:
         found += _ending(original, replayed, run)
     return _in_order(found, miss, original["steps"], after, pairs)
+
+
+def _skipped_pauses(before: Sequence[Step], run: Run, stopped: bool) -> Iterator[Divergence]:
+    """A pause that a tool's body asked for is played back, and so shows nothing."""
+    used = set(run.pairs.values())
+    reached = [n for n, step in enumerate(before) if step["step_id"] in used]
+    for step in before[: max(reached, default=0)] if stopped else before:
+        in_body = asks_in_body(step, name_of(step), step.get("tool_call_id"))
+        if is_pause(step) and step["step_id"] not in used and not in_body:
+            message = (
+                f"The agent did not wait for a person at {name_of(step)}, as the original did."
+            )
+            yield divergence_at("decision", message, step, None)
 
 
 def _without_allow(steps: list[Step]) -> list[Step]:
@@ -143,6 +165,7 @@ def _last_entry(task: Task) -> Mapping[str, Any]:
 def _ending(original: Task, replayed: Task, run: Run) -> Iterator[Divergence]:
     """Of a trace or transcript, the outcome is a guess and the output is the model's last words."""
     inferred = all(map(is_inferred, entries(original["steps"])))
+    inferred |= bool(run.ending and run.ending.get("resumed"))  # The agent returned before the end.
     if run.crash:
         yield divergence_at("crash", run.crash, None, None)
     elif run.raised and not _raised_too(original, run.raised, inferred):

@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -26,6 +27,7 @@ from steptrace_replay.host import bubblewrap, sandbox
 from steptrace_replay.host.environment import agent_environment
 from steptrace_replay.host.interpreter import find_python, worker_command
 from steptrace_replay.host.sandbox import Access, Sandbox
+from steptrace_replay.recorded.steps import start_of
 from steptrace_replay.worker.start import UNFIT
 
 _PRINTED_BYTES = 20_000
@@ -79,15 +81,21 @@ class Workers:
         job = job | {"agent": agent.function or name}
         if ":" not in job["agent"]:
             return Run(error=self._why_no_agent(name))
+        day = start.astimezone().date() if (start := start_of(job)) else None
         with self._lock:
             if self._closed:
                 return Run(error="The replay was cancelled.")
             idle = self._idle[name, access]
+            idle.sort(key=lambda process: process.day == day)
+            if idle and idle[-1].day != day:  # The agent may have read the date on import.
+                self._all.discard(stale := idle.pop())
+                stale.close()
             try:
-                process = idle.pop() if idle else self._start(agent, access)
+                process = idle.pop() if idle and idle[-1].day == day else self._start(agent, access)
             except BadInputError as error:
                 return Run(error=str(error))
             self._all.add(process)
+            process.day = day
             process.busy.acquire()
         run = Run()
         try:
@@ -154,6 +162,7 @@ class _Process:
         warm: bool,
     ) -> None:
         self.sandbox, self.ended = sandbox, False
+        self.day: date | None = None
         self.busy = threading.Lock()
         """Held during a run, which needs the sandbox's files even after the process has ended."""
         self._mark = f"<{os.urandom(16).hex()}>"

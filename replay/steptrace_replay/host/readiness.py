@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 from steptrace.event import Step
-from steptrace.event.facts import by_decorator, hook_of
+from steptrace.event.facts import by_decorator, hook_of, is_pause, resume_in
 from steptrace.redaction.markers import holds_marker, is_withheld
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.contract.task import Task
@@ -83,6 +83,12 @@ def _lacks_input(task: Task, steps: Sequence[Step]) -> Iterator[str]:
     opened = entries(steps)
     if task["input"] is None and not any("input" in step for step in opened):
         yield "The task has no input. Record it with steptrace.task(input=…)."
+    first = next((s for s in steps if hook_of(s) or is_pause(s) or resume_in(s) is not None), None)
+    if first and resume_in(first) is not None:
+        yield (
+            "The task resumes a run that paused in another task. Record the pause and the resume "
+            "under one task id."
+        )
     if is_withheld(task["input"]):
         yield "The task was recorded without content, so it has no input."
     if any("input" in step.get("truncated", {}) for step in opened):
@@ -101,6 +107,8 @@ def _unfit_plan(steps: Sequence[Step], plan: Plan) -> Iterator[str]:
             step = find_step(steps, reference)
         except BadInputError as error:
             yield str(error)
+            continue
+        if is_pause(step) and all(fault.get("step") != reference for fault in faults):
             continue
         if step["step_id"] not in answered or not (hook_of(step) or step["kind"] == "message"):
             yield f"Step {reference} is no call that this replay answers, so it cannot be changed."

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from steptrace.event import Step, notes
-from steptrace.event.facts import by_decorator, hook_of
+from steptrace.event.facts import by_decorator, hook_of, is_pause
 from steptrace.times import now_iso
 from steptrace_analysis.contract.task import Task
 from steptrace_analysis.settings.loading import load_settings
@@ -157,7 +157,11 @@ def events_to_store(job: Job, run: Run) -> list[Step]:
         events.append(first | {"input": job["input"]} | ending)
     elif ending and "terminal" not in opened[-1]:
         opened[-1].update(ending)
-    elif run.ending and not run.ending["declared"]:
+    elif (
+        run.ending
+        and not run.ending["declared"]
+        and opened[-1].get("terminal") != "awaiting_approval"
+    ):
         opened[-1].update(_same_ending(job["steps"], run))
     if injected := departures(job["steps"], job["plan"]):
         opener = (opened or events)[-1]
@@ -168,6 +172,8 @@ def events_to_store(job: Job, run: Run) -> list[Step]:
 def _same_ending(steps: Sequence[Step], run: Run) -> Any:
     """A trace's outcome is read from how it ends, so a run that ends in that way has it too."""
     entry = next(iter(entries(steps)), None)
+    if any(map(is_pause, steps)):  # The trace that resumed the run has its ending.
+        entry = next((step for step in reversed(steps) if step["kind"] == "task"), None)
     calls = [step["step_id"] for step in own_steps(steps) if hook_of(step)]
     made = [event["step_id"] for event in run.events if hook_of(event) in ("tool", "model")]
     if entry is None or not (calls and made) or run.pairs.get(made[-1]) != calls[-1]:
@@ -179,5 +185,6 @@ def _same_ending(steps: Sequence[Step], run: Run) -> Any:
         alike = entry["error_type"].rpartition(".")[2] == raised
     else:
         alike = not raised or (is_inferred(entry) and entry.get("terminal") == "budget_exhausted")
+    alike &= entry.get("terminal") != "awaiting_approval" or not any(map(is_pause, steps))
     fields = ("terminal", "terminal_reason")
     return {name: value for name, value in entry.items() if name in fields} if alike else {}

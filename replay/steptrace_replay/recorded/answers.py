@@ -9,10 +9,12 @@ from steptrace.event.step import Hook
 from steptrace_analysis.comparing.jsondiff import Change
 from steptrace_replay.contract.result import DivergenceType
 
-Via = Literal["decorator", "framework", "endpoint"]
+Via = Literal["decorator", "framework", "endpoint", "pause"]
 
 AS_TEXT = "steptrace.as_text"
 """An answer's attribute: the result as a model read it, when its type was not recorded."""
+ARTIFACT = "steptrace.artifact"
+"""An answer's attribute: what a LangChain tool returned beside its content."""
 
 
 @dataclass(frozen=True)

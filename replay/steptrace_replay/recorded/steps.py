@@ -1,6 +1,7 @@
 """Reading a recorded step as a call."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from steptrace.event import Step, notes
@@ -9,13 +10,15 @@ from steptrace.event.facts import (
     has_failed,
     has_inferred_terminal,
     hook_of,
+    is_pause,
     note,
     step_numbers,
 )
 from steptrace.redaction.markers import is_withheld
+from steptrace.times import from_iso
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_replay.contract import advice
-from steptrace_replay.contract.plan import StepRef
+from steptrace_replay.contract.plan import Job, StepRef
 
 OPEN_OUTCOMES = frozenset({"running", "abandoned"})
 """The recording stops before the task does."""
@@ -45,7 +48,8 @@ def own_steps(steps: Sequence[Step]) -> list[Step]:
 
 
 def _is_tool_span(step: Step) -> bool:
-    return step.get("kind") == "tool" and "name" in step and not by_decorator(step)
+    is_call = step.get("kind") == "tool" or (is_pause(step) and "tool_name" in step)
+    return is_call and "name" in step and not by_decorator(step)
 
 
 def name_of(step: Step) -> str:
@@ -60,6 +64,28 @@ def arguments_of(step: Step) -> Any:
 
 def result_of(step: Step) -> Any:
     return step["tool_result"] if "tool_result" in step else step.get("output")
+
+
+def artifact_of(step: Step) -> Any:
+    match note(step, "langchain.tool_message"):
+        case {"data": {"artifact": found}} | {"kwargs": {"artifact": found}} | {"artifact": found}:
+            return found
+    return None
+
+
+def asks_in_body(step: Step, tool: str, call_id: str | None) -> bool:
+    """Whether the step is a pause that the body of this call asked for."""
+    raised = note(step, notes.QUESTION) or note(step, "pydantic_ai.tool.deferral.name")
+    same = (step.get("tool_name"), step.get("tool_call_id")) == (tool, call_id)
+    return is_pause(step) and same and bool(raised)
+
+
+def start_of(job: Job) -> datetime | None:
+    """Where the agent's clock starts. ``None`` leaves it the real time."""
+    timed = [s for s in job["steps"] if "started_at" in s.keys() - set(s.get("derived", ()))]
+    if not timed or job["plan"].get("clock") == "real":
+        return None
+    return from_iso(min(step["started_at"] for step in timed))
 
 
 def is_inferred(step: Step) -> bool:

@@ -26,6 +26,7 @@ from steptrace_analysis.contract.errors import BadInputError
 from steptrace_replay.contract.plan import JOB_FILE, REPORT_FILE, Confinement, Job, is_live
 from steptrace_replay.contract.result import Divergence
 from steptrace_replay.contract.run import Report
+from steptrace_replay.worker import clock
 from steptrace_replay.worker.coverage.program import Program
 from steptrace_replay.worker.diversion import Diversion
 from steptrace_replay.worker.endpoint.server import Endpoint
@@ -59,6 +60,8 @@ class _Order:
         self._writing = threading.RLock()
         self._failed_before = failed_connections() if by_os else None
         self.watchdog = _later(timeout_s + _ORPHAN_GRACE_S, _end)
+        if problem := clock.start(self.job):
+            self.report(note=problem)
         self.program = program or Program(self.job["agent"])
         try:
             spec = self.job.get("source")

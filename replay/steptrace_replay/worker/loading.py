@@ -11,6 +11,14 @@ from typing import Any
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_replay.contract import advice
 
+_CONTEXT = ("history", "user_id", "conversation_id")
+
+
+def context_parameters(agent: Callable[..., Any]) -> dict[str, bool]:
+    """Those after the input that a replay fills in, and whether each is required."""
+    others = list(inspect.signature(agent).parameters.values())[1:]
+    return {one.name: one.default is one.empty for one in others if one.name in _CONTEXT}
+
 
 def load_agent(spec: str) -> Callable[[Any], Any]:
     module_name, _, path = spec.rpartition(":")
@@ -37,9 +45,12 @@ def load_agent(spec: str) -> Callable[[Any], Any]:
     try:
         for name in path.split("."):
             found = getattr(found, name)
-        inspect.signature(found).bind(None)
+        inspect.signature(found).bind(None, **context_parameters(found))
     except AttributeError:
         raise BadInputError(f"The module {module_name} has no function {path!r}.") from None
     except (TypeError, ValueError):
-        raise BadInputError(f"{spec} must be a function of one argument: the input.") from None
+        raise BadInputError(
+            f"{spec} must be a function of one argument: the input. "
+            f"It may also take {', '.join(_CONTEXT)}."
+        ) from None
     return found  # type: ignore[no-any-return]

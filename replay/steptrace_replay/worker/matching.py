@@ -6,10 +6,11 @@ from fnmatch import fnmatchcase
 
 from steptrace import options
 from steptrace.event import Step, notes
-from steptrace.event.facts import arguments_hash, by_decorator, note
+from steptrace.event.facts import arguments_hash, by_decorator, is_span, note
 from steptrace.hashing import args_hash
 from steptrace.redaction.markers import ARGUMENTS, holds_marker, stands_for
 from steptrace_analysis.comparing.jsondiff import Change, diff_values
+from steptrace_analysis.jsontext import as_text
 from steptrace_replay.recorded.answers import Ask
 from steptrace_replay.recorded.steps import arguments_of
 
@@ -76,7 +77,17 @@ def changes(ask: Ask, step: Step, volatile: Sequence[str]) -> list[Change]:
             for spelling in (path, f"{ask.name}.{path}")
         )
 
-    return [c for c in diff_values(arguments_of(step), ask.arguments) if not is_volatile(c["path"])]
+    was = arguments_of(step)
+    if (
+        is_span(step)
+        and not isinstance(was, dict)
+        and ask.hook == "tool"
+        and len(ask.arguments) == 1
+    ):
+        # Some instrumentations record a lone argument without its name.
+        [(name, value)] = ask.arguments.items()
+        was = {name: value if as_text(value) == as_text(was) else was}
+    return [c for c in diff_values(was, ask.arguments) if not is_volatile(c["path"])]
 
 
 def key_problem(steps: Sequence[Step]) -> str | None:

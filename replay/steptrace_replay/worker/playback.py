@@ -3,16 +3,23 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from steptrace.event import Step
-from steptrace.event.facts import by_decorator, hook_of, step_numbers, was_held
+from steptrace.event import Step, notes
+from steptrace.event.facts import by_decorator, hook_of, is_pause, note, step_numbers, was_held
 from steptrace.policy import gate
 from steptrace_analysis.comparing.jsondiff import Change
 from steptrace_analysis.wording.formats import count
 from steptrace_replay.contract import advice
 from steptrace_replay.contract.plan import Plan, is_live
-from steptrace_replay.recorded.answers import AS_TEXT, Ask, Miss
+from steptrace_replay.recorded.answers import ARTIFACT, AS_TEXT, Ask, Miss
 from steptrace_replay.recorded.conversation import Conversation
-from steptrace_replay.recorded.steps import name_of, own_steps, why_unanswerable
+from steptrace_replay.recorded.steps import (
+    artifact_of,
+    asks_in_body,
+    find_step,
+    name_of,
+    own_steps,
+    why_unanswerable,
+)
 from steptrace_replay.worker import matching
 
 _STALE = "with another prompt than was recorded, so the recorded answer cannot be trusted"
@@ -43,8 +50,15 @@ class Recording:
                 self._calls[hook, name_of(step), by_decorator(step)].append(step)
         self._observes = any(hook == "observe" for hook, _, _ in self._calls)
         self._decorated_model = any(step.get("hook") == "model" for step in own)
+        self._pauses = list(filter(is_pause, own))
+        replaced = [
+            (find_step(steps, r["step"]), r["value"]) for r in self._plan.get("results", ())
+        ]
+        self._overruled = [s for s, value in replaced if is_pause(s) and s.get("output") != value]
 
     def take(self, ask: Ask) -> Step | Miss | None:
+        if ask.via == "pause":
+            return self._pause(ask)
         if ask.hook == "model":
             found = self._turn(ask)
         elif ask.hook == "observe" and not self._observes and self._conversation.user_turns:
@@ -56,9 +70,25 @@ class Recording:
         self._used.add(found["step_id"])
         if reason := why_unanswerable(found):
             return Miss("no_answer", f"but {reason}", found)
+        if any(asks_in_body(pause, ask.name, ask.call_id) for pause in self._overruled):
+            reason = "but its recorded result followed another answer of the person"
+            return Miss("no_answer", reason, found)
         if "tool_result" in found and not by_decorator(found):
-            return found | {"attributes": {AS_TEXT: self._conversation.text_of(found)}}
+            text = self._conversation.text_of(found)
+            found, artifact = found.copy(), artifact_of(found)
+            found["attributes"] = {AS_TEXT: text, ARTIFACT: artifact}
         return found
+
+    def _pause(self, ask: Ask) -> Step | None:
+        """Runs that pause side by side may do so in any order."""
+        waiting = self._unused(self._pauses)
+        if ask.call_id:
+            waiting = [step for step in waiting if step.get("tool_call_id") == ask.call_id]
+        same = [step for step in waiting if note(step, notes.QUESTION) == ask.arguments]
+        for pause in same or waiting:
+            self._used.add(pause["step_id"])
+            return pause
+        return None
 
     def _unused(self, steps: Sequence[Step]) -> list[Step]:
         return [step for step in steps if step["step_id"] not in self._used]

@@ -5,12 +5,12 @@ import inspect
 import json
 import threading
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 from types import FunctionType
-from typing import Any, NoReturn, get_args
+from typing import Any, NoReturn, cast, get_args
 from urllib.parse import urlsplit
 
 from opentelemetry.context import Context
@@ -18,8 +18,9 @@ from opentelemetry.context import Context
 from steptrace import options
 from steptrace.delivery.encoding import encode
 from steptrace.event import Step, notes
-from steptrace.event.facts import has_failed, note
+from steptrace.event.facts import approval_result_of, has_failed, hook_of, note
 from steptrace.event.fields import TOKEN_FIELDS
+from steptrace.recording import runtime
 from steptrace.recording.calls import Call
 from steptrace.recording.decorators import tool_names
 from steptrace.recording.failures import error_fields
@@ -28,21 +29,26 @@ from steptrace.recording.runtime import Answer, Runtime
 from steptrace.recording.scope import Scope, current, enclosing
 from steptrace.recording.threads import follow_threads
 from steptrace.redaction.markers import holds_marker
-from steptrace_analysis.messages import Message
+from steptrace.times import from_iso
+from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_replay.contract.plan import Job
 from steptrace_replay.contract.result import Divergence
 from steptrace_replay.contract.run import Ending, Reporter
 from steptrace_replay.recorded.answers import AS_TEXT, Ask, Miss, Source
-from steptrace_replay.recorded.earlier import history_of
+from steptrace_replay.recorded.earlier import before, history_as_sent, history_of, prompt_of
+from steptrace_replay.recorded.graph_state import state_before
 from steptrace_replay.recorded.prompts import value_in
 from steptrace_replay.recorded.said import contains, said_in
-from steptrace_replay.recorded.steps import entries, is_inferred, result_of
+from steptrace_replay.recorded.steps import asks_in_body, entries, is_inferred, own_steps, result_of
 from steptrace_replay.recorded.tool_requests import offer_in, requests_in
 from steptrace_replay.recorded.wording import divergence_of
+from steptrace_replay.worker import clock
 from steptrace_replay.worker.coverage.check import Coverage, unmocked
 from steptrace_replay.worker.coverage.program import Program
 from steptrace_replay.worker.frameworks.substitute import FrameworkCall
+from steptrace_replay.worker.loading import context_parameters
 from steptrace_replay.worker.matching import key_problem
+from steptrace_replay.worker.pauses import Pauses, Question, Resume
 from steptrace_replay.worker.playback import Recording
 from steptrace_replay.worker.raising import rebuild_error
 from steptrace_replay.worker.values import hints_of, rebuild
@@ -55,6 +61,7 @@ _CARRIED = (
     *("error_code", "error_message"),
 )
 _CANCEL_GRACE_S = 1.0
+_RESUMED = "Replay resumed the paused run itself, so the agent's code for resuming did not run."
 _in_agent: ContextVar[bool] = ContextVar("steptrace.in_agent", default=False)
 
 
@@ -84,11 +91,56 @@ class Session(Runtime):
         """By step id, the model calls whose answers are not known yet."""
         self._opened: set[str] = set()
         self._hints: dict[int, tuple[object, Any]] = {}
+        self._used: set[str] = set()
+        self.pauses = Pauses(self._ask_person)
 
     @cached_property
     def history(self) -> list[Message]:
         """The conversation before this turn, without the system prompt."""
+        if "history" in self.job:
+            return [
+                m for m in normalise_messages(self.job["history"]) or () if m["role"] != "system"
+            ]
         return history_of(self.job["steps"], self.job["input"])
+
+    def history_before(self, said: str | None) -> list[Message] | None:
+        """What the next model call saw before this message, or ``None`` if none saw the message."""
+        if "history" in self.job:
+            is_input = before([Message(role="user", content=said or "")], self.job["input"]) == []
+            return self.history if is_input else None
+        turns = (s for s in own_steps(self.job["steps"]) if hook_of(s) == "model")
+        found = (before(prompt_of(s), said) for s in turns if s["step_id"] not in self._used)
+        return next((history for history in found if history is not None), None)
+
+    def earlier_state(self, nodes: Container[str]) -> dict[str, Any]:
+        return dict(self.job.get("state") or state_before(self.job["steps"], nodes))
+
+    def pauses_in(self, tool: str, call_id: str | None) -> list[Step]:
+        """Where the body of a call paused, which its stand-in has to do too."""
+        return [step for step in self.job["steps"] if asks_in_body(step, tool, call_id)]
+
+    def _ask_person(self, question: Question) -> Step | None:
+        scope = Scope()
+        if (parent := enclosing()) is not None:
+            scope.open_under("approval", parent)
+        call_id = question.key if question.tool else None
+        pause = self.take(
+            Ask("observe", "the approver", question.text, "", "pause", call_id), scope
+        )
+        if pause is None:
+            return None
+        result = approval_result_of(pause["output"]) if "output" in pause else "pending"
+        scope.record(approval_result=pause.get("approval_result", result), name=question.tool)
+        scope.record(**{"output": pause["output"]} if "output" in pause else {})
+        scope.send()
+        for step in self.job["steps"]:
+            if step["step_id"] == note(pause, notes.RESUMED_BY):
+                clock.skip_to(self.job, from_iso(step["started_at"]).timestamp())
+        return pause
+
+    def wall_ns(self) -> int:
+        """The run's steps have the real time, whatever the agent's clock says."""
+        return clock.real_ns()
 
     def new_task_id(self) -> str:
         """The agent sees the original's id, since it may use it in arguments."""
@@ -100,6 +152,8 @@ class Session(Runtime):
     def emit(self, event: Step) -> None:
         if event["kind"] == "task":
             self._opened.add(event["step_id"])
+            if event.get("terminal") == "completed" and self.pauses.waiting():
+                event["terminal"] = "awaiting_approval"
         if self.fallback and event.get("parent_id") == self.fallback.identity["step_id"]:
             del event["parent_id"]
         sent = json.loads(encode(event))  # Redacted and cut as in production.
@@ -135,6 +189,7 @@ class Session(Runtime):
             if "tool_args_hash" in found and holds_marker(ask.arguments):
                 scope.pending["tool_args_hash"] = found["tool_args_hash"]
             if "step_id" in found and scope.identity:
+                self._used.add(found["step_id"])
                 self.report(pairs={scope.identity["step_id"]: found["step_id"]})
         return found
 
@@ -189,6 +244,8 @@ class Session(Runtime):
         if isinstance(call, FrameworkCall):
             ask.via, ask.call_id = "framework", call.call_id
         step = self.take(ask, call)
+        if isinstance(call, FrameworkCall):
+            call.answered_by = step
         if step is None:
             self.running_calls.append(call)
             return None
@@ -283,33 +340,70 @@ class Session(Runtime):
         _in_agent.set(True)
         self.report(started=True)
         runs: list[Step | None] = [*entries(self.job["steps"])] or [None]
-        raised = None
-        for number, entry in enumerate(runs):
-            if len(self._opened) < number:
-                break
-            if len(self._opened) > number:
-                continue
-            try:
-                whole.record(output=finish(agent(self._input(entry, agent))))
-                raised = None
-            except BaseException as error:
-                quiet_exit = isinstance(error, SystemExit) and not error.code
-                raised = None if quiet_exit else error_fields(error)
-                if raised:
-                    traceback.print_exc()
-        if not (declared := bool(self._opened)):  # It leaves opening the task to its caller.
+        raised, resumed = None, False
+        with closing(asyncio.Runner()) as loop, self.pauses.answering_input():
+            for number, entry in enumerate(runs):
+                if len(self._opened) < number:
+                    break
+                if len(self._opened) > number:
+                    continue
+                # With no new input, the task was opened again only to resume the run.
+                is_new = entry and entry.get("input") not in (None, self.job["input"])
+                if number and not is_new and self.pauses.next_resume():
+                    break
+                raised = _attempt(partial(self._call, agent, entry, whole, loop))
+            while not raised and (resume := self.pauses.next_resume()):
+                resumed, raised = True, _attempt(partial(_go_on, resume, loop))
+        if resumed:
+            self.report(note=_RESUMED)
+        if not (declared := bool(self._opened)) or resumed:  # Its caller opens the task.
             whole.record(input=self.job["input"], latency_ms=whole.elapsed_ms(), **raised or {})
             whole.record(terminal="failed" if raised else "completed")
             whole.send()
         # As the original's error was, to which it is compared.
         raised = options.current().privacy.redactor.value(raised)
-        self.report(ending=Ending(declared=declared, raised=raised, tools=sorted(tool_names)))
+        ending = Ending(declared=declared, raised=raised, tools=sorted(tool_names), resumed=resumed)
+        self.report(ending=ending)
+
+    def _call(self, agent: Any, entry: Step | None, whole: Scope, loop: asyncio.Runner) -> None:
+        if entry and "started_at" in entry:
+            clock.skip_to(self.job, from_iso(entry["started_at"]).timestamp())
+        context = {}
+        for name, required in context_parameters(agent).items():
+            value: Any = next((s.get(name) for s in self.job["steps"] if name in s), None)
+            if name == "history":
+                value = self.job.get(name) or history_as_sent(self.job["steps"], self.job["input"])
+            if required or value is not None:
+                context[name] = rebuild(value, None, hints_of(agent).get(name, Any))
+        whole.record(output=finish(agent(self._input(entry, agent), **context), loop.run))
 
     def _input(self, entry: Step | None, agent: Callable[[Any], Any]) -> Any:
         hint = hints_of(agent).get(next(iter(inspect.signature(agent).parameters), ""), Any)
         if entry is None or "input" not in entry:
             return rebuild(self.job["input"], None, hint)
         return rebuild(entry["input"], note(entry, notes.INPUT_TYPES), hint)
+
+
+def active() -> Session:
+    """The session that a framework's hook serves."""
+    return cast(Session, runtime.active)
+
+
+def _attempt(action: Callable[[], object]) -> dict[str, str] | None:
+    """The error fields of the exception that left the agent."""
+    try:
+        action()
+    except BaseException as error:
+        if not isinstance(error, SystemExit) or error.code:
+            traceback.print_exc()
+            return error_fields(error)
+    return None
+
+
+def _go_on(resume: Resume, loop: asyncio.Runner) -> None:
+    own = resume.loop
+    is_idle = own and not (own.is_closed() or own.is_running())
+    finish(resume.start(), own.run_until_complete if own and is_idle else loop.run)
 
 
 def _value(step: Step, hint: Any) -> Any:
@@ -321,7 +415,7 @@ def _value(step: Step, hint: Any) -> Any:
     return rebuild(value, note(step, notes.RESULT_TYPES), hint)
 
 
-def finish(result: Any) -> Any:
+def finish(result: Any, run: Callable[[Any], Any] = asyncio.run) -> Any:
     """An async or streaming agent does its work only when it is awaited or read."""
 
     async def wait(pending: Awaitable[Any]) -> Any:
@@ -331,7 +425,7 @@ def finish(result: Any) -> Any:
         return [item async for item in stream]
 
     if inspect.isawaitable(result):
-        return asyncio.run(wait(result))
+        return run(wait(result))
     if inspect.isasyncgen(result):
-        return asyncio.run(read(result))
+        return run(read(result))
     return list(result) if inspect.isgenerator(result) else result

@@ -142,6 +142,24 @@ def approval_of(step: Step) -> bool | None:
     return True if _APPROVED.search(said) else None
 
 
+def is_pause(step: Step) -> bool:
+    """Whether a trace shows that a framework waited here for a person. ``output`` is the answer."""
+    return step.get("kind") == "approval" and "approval_result" in step.get("derived", ())
+
+
+def approval_result_of(answer: Any) -> str:
+    """``approved``, ``rejected``, or ``answered`` for what is neither a yes nor a no."""
+    if isinstance(answer, dict):
+        keys = ("decisions", "type", "action", "decision", "approved", "approve")
+        return approval_result_of(next((answer[key] for key in keys if key in answer), None))
+    if isinstance(answer, list):
+        results = set(map(approval_result_of, answer))
+        return max(results, key=("approved", "answered", "rejected").index, default="answered")
+    said = "no" if answer in ("n", "N") else str(answer) if isinstance(answer, bool | str) else ""
+    verdict = approval_of(Step(task_id="", step_id="", approval_result=said[:200]))
+    return "answered" if verdict is None else "approved" if verdict else "rejected"
+
+
 def reads_as_refusal(step: Step) -> bool:
     """Whether a call's error is a policy's, and not the tool's."""
     said = f"{step.get('error_code')} {step.get('error_type')} {step.get('error_message')}"
@@ -188,3 +206,10 @@ def intent(call: Step) -> str | None:
             return args_hash(keyless)
     # Different values look alike once they are redacted. Only an earlier hash tells them apart.
     return None if holds_marker(arguments) and digest == args_hash(arguments) else digest
+
+
+def resume_in(step: Step) -> Any:
+    """The answer in the ``Command(resume=…)`` that a graph's span has as its input."""
+    given = note(step, "stated.input") or step.get("input")
+    given = given.get("inputs", given) if isinstance(given, dict) else None
+    return given.get("resume") if isinstance(given, dict) and "goto" in given else None

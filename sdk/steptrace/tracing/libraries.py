@@ -3,7 +3,9 @@
 import os
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.metadata import EntryPoint
 from typing import Any
 
@@ -33,6 +35,29 @@ def _pydantic_ai(module: Any) -> None:
         module.Agent.instrument_all()
 
 
+def _openai_agents(module: Any) -> None:
+    """A resumed run rejoins its trace unannounced, and OpenInference would drop all its spans."""
+    with suppress(ImportError, AttributeError):
+        rejoined = module.tracing.traces.ReattachedTrace
+        source = import_module("openinference.instrumentation.openai_agents._processor")
+        kind = source.OpenInferenceTracingProcessor
+        start, end = kind.on_span_start, kind.on_span_end
+        traces = {}
+
+        def on_span_start(processor: Any, span: Any) -> None:
+            if span.parent_id is None and isinstance(trace := module.get_current_trace(), rejoined):
+                traces[span.span_id] = trace
+                processor.on_trace_start(trace)
+            start(processor, span)
+
+        def on_span_end(processor: Any, span: Any) -> None:
+            end(processor, span)
+            if trace := traces.pop(span.span_id, None):
+                processor.on_trace_end(trace)
+
+        kind.on_span_start, kind.on_span_end = on_span_start, on_span_end
+
+
 def _agent_framework(module: Any) -> None:
     module.enable_instrumentation()  # It reads its variable again.
 
@@ -41,7 +66,7 @@ LIBRARIES = (
     Library("openai", "openai", "openai"),
     Library("anthropic", "anthropic", "anthropic"),
     Library("langchain_core", "langchain-core", "langchain"),
-    Library("agents", "openai-agents", "openai_agents"),
+    Library("agents", "openai-agents", "openai_agents", _openai_agents),
     Library("pydantic_ai", "pydantic-ai-slim", switch_on=_pydantic_ai),
     Library("google.adk", "google-adk"),
     Library("strands", "strands-agents"),

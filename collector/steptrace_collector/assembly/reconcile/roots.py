@@ -6,6 +6,7 @@ from typing import Any
 from steptrace.event import Step
 from steptrace.event.facts import has_failed, is_span, note
 from steptrace_analysis.messages import Message, normalise_messages
+from steptrace_collector.assembly.reconcile.pauses import is_left_waiting
 from steptrace_collector.assembly.reconcile.requests import messages_of
 from steptrace_collector.assembly.reconcile.tree import (
     Tree,
@@ -49,6 +50,10 @@ def _close(steps: list[Step], tree: Tree) -> None:
             # Read alone, it would be taken for the root.
             add_sources(step, (owners or roots)[0], span_only=True)
     if root is None:
+        # Leaving the SDK's block completes a task, though the run inside it only paused.
+        if owners and owners[-1].get("terminal") == "completed" and is_left_waiting(steps):
+            set_aside(owners[-1], "terminal")
+            derive(owners[-1], "terminal", "awaiting_approval")
         return
 
     calls = [step for step in steps if step["kind"] == "model"]
@@ -133,7 +138,7 @@ def _set_terminal(root: Step, calls: list[Step], steps: list[Step]) -> None:
         last = max([*agents, *calls], key=_end, default=None)
         culprit = last if last and has_failed(last) else None
     if culprit is None:
-        derive(root, "terminal", "completed")
+        derive(root, "terminal", "awaiting_approval" if is_left_waiting(steps) else "completed")
         return
     kind, message = culprit.get("error_type", ""), culprit.get("error_message", "")
     signs = f"{kind} {message[:100]}"

@@ -5,6 +5,7 @@ from steptrace.event.facts import is_span
 from steptrace.hashing import args_hash
 from steptrace_collector.assembly.reconcile.duplicates import count_once
 from steptrace_collector.assembly.reconcile.notes import recording_notes
+from steptrace_collector.assembly.reconcile.pauses import settle_pauses
 from steptrace_collector.assembly.reconcile.roots import close_traces
 from steptrace_collector.assembly.reconcile.tool_steps import complete_tools
 from steptrace_collector.assembly.reconcile.totals import settle_totals
@@ -25,6 +26,9 @@ def reconcile(steps: list[Step]) -> tuple[list[Step], list[str]]:
     _inherit_context(tree)
     settle_totals(tree)
     count_once(tree)
+    if added := settle_pauses(tree):
+        drafts = sorted(drafts + added, key=lambda step: step.get("started_at", ""))
+        tree = Tree(drafts)
     close_traces(tree)
     added = complete_tools(drafts)
     if added:

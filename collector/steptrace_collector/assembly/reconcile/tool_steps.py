@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any, cast
 
 from steptrace.event import Step
-from steptrace.event.facts import is_span, is_tool_call
+from steptrace.event.facts import is_pause, is_span, is_tool_call
 from steptrace.event.fields import in_group
 from steptrace.times import from_iso, to_iso
 from steptrace_analysis.jsontext import as_text, parse_if_json
@@ -25,6 +25,7 @@ def complete_tools(steps: list[Step]) -> list[Step]:
         return []
     recorded = any(is_tool_call(step) for step in steps)
     handoffs = any(step["kind"] == "handoff" for step in steps)
+    held = _held(steps)
     derived = []
     rivals: dict[tuple[int, str], list[Step]] = {}
     for request in requests:
@@ -32,9 +33,23 @@ def complete_tools(steps: list[Step]) -> list[Step]:
             same_turn = rivals.setdefault((id(request.asked_in), request.call["name"]), [])
             _fill(request.ran_in, request, same_turn[-_MAX_RIVALS:])
             same_turn.append(request.ran_in)
+        elif not held.isdisjoint((id(request.asked_in), request.call.get("id", ""))):
+            continue
         elif _ran(request, recorded) and not (handoffs and _is_handoff(request)):
             derived.append(_tool_step(request))
     return derived
+
+
+def _held(steps: list[Step]) -> set[int | str]:
+    """What a person has not approved: a call by its id, or all those of a model's turn."""
+    held: set[int | str] = set()
+    turn = 0
+    for step in steps:
+        if step["kind"] == "model":
+            turn = id(step)
+        elif is_pause(step) and step["approval_result"] != "approved":
+            held.add(step.get("tool_call_id", turn))
+    return held
 
 
 def _ran(request: Request, tools_are_recorded: bool) -> bool:

@@ -6,6 +6,8 @@ from typing import Any
 from steptrace.patching import Patch, after_import
 from steptrace_replay.worker.frameworks import (
     langchain_tools,
+    langgraph_runs,
+    openai_agents_runs,
     openai_agents_tools,
     pydantic_ai_tools,
 )
@@ -14,7 +16,10 @@ _PATCHES: dict[str, Patch] = {
     "pydantic_ai": pydantic_ai_tools.patch,
     "agents.tool": openai_agents_tools.patch,
     "agents.handoffs": openai_agents_tools.patch_handoffs,
+    "agents.run": openai_agents_runs.patch,
     "langchain_core.tools.base": langchain_tools.patch,
+    "langgraph.checkpoint.base": langgraph_runs.patch_savers,
+    "langgraph.pregel": langgraph_runs.patch,
 }
 
 

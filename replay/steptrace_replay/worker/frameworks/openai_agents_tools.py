@@ -4,18 +4,23 @@ import functools
 from typing import Any
 
 from steptrace_replay.worker.frameworks import registry
-from steptrace_replay.worker.frameworks.substitute import substitute
+from steptrace_replay.worker.frameworks.substitute import require, substitute
+
+_TESTED = "openai-agents 0.28"
 
 
 def patch(module: Any) -> None:
     if not hasattr(module, "FunctionTool"):  # The agent has a package of its own called `agents`.
         return
+    require(module.FunctionTool, ["__post_init__"], _TESTED)
     finish_tool = module.FunctionTool.__post_init__
 
     def finish_answered(tool: Any) -> None:
         finish_tool(tool)
         # Under the tool's failure handler where there is one, so that it sees injected faults.
-        handled = hasattr(tool.on_invoke_tool, "_invoke_tool_impl")
+        handled = type(tool.on_invoke_tool).__module__ == module.__name__
+        if handled:
+            require(tool.on_invoke_tool, ["_invoke_tool_impl"], _TESTED)
         owner, name = (
             (tool.on_invoke_tool, "_invoke_tool_impl") if handled else (tool, "on_invoke_tool")
         )

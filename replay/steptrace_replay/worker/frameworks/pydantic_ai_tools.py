@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from steptrace_replay.worker.frameworks import registry
+from steptrace_replay.worker.frameworks import pydantic_ai_runs, registry
 from steptrace_replay.worker.frameworks.substitute import substitute
+from steptrace_replay.worker.session import active
 
 _requested: ContextVar[Any] = ContextVar("steptrace.pydantic_ai_call")
 
@@ -23,6 +24,8 @@ def patch(library: Any) -> None:
         """Inside the execution hooks, so that the agent's own checks still run."""
 
         async def call_tool(self, name: str, tool_args: Any, ctx: Any, tool: Any) -> Any:
+            if not ctx.tool_call_approved and active().pauses_in(name, ctx.tool_call_id):
+                raise library.ApprovalRequired
             call = _requested.get(None)
             asked = call.args if call and call.tool_name == name else tool_args
             real = functools.partial(self.wrapped.call_tool, name, tool_args, ctx, tool)
@@ -60,6 +63,7 @@ def patch(library: Any) -> None:
         create(agent, *args, capabilities=[*(capabilities or ()), Replay()], **kwargs)
 
     library.Agent.__init__ = create_answered
+    pydantic_ai_runs.patch(library)
     registry.track(library.Agent, _described)
 
 
