@@ -7,6 +7,7 @@ from steptrace_replay.cases.writing import write_case
 from tests.frameworks.conversations import told
 
 FRAMEWORKS = ["langgraph", "pydantic_ai", "openai_agents"]
+STREAMED = ["langgraph-streaming", "pydantic_ai-streaming"]
 IN_A_TOOL = ["langgraph-tool", "pydantic_ai-tool"]
 
 
@@ -30,7 +31,9 @@ def test_a_waiting_call_has_neither_run_nor_failed(task_id, conversations):
     assert facts(conversations.assert_identical(task_id))[1] == ["pending"]
 
 
-@pytest.mark.parametrize("task_id", [*each("approved", "inline"), *IN_A_TOOL, "langgraph-node"])
+@pytest.mark.parametrize(
+    "task_id", [*each("approved", "inline"), *IN_A_TOOL, *STREAMED, "langgraph-node"]
+)
 def test_pause_and_resume_are_one_payment(task_id, conversations):
     assert facts(conversations.task(task_id)) == ("completed", ["approved"], 1, 0, [])
     assert facts(conversations.assert_identical(task_id))[1] == ["approved"]
@@ -88,3 +91,9 @@ def test_a_pause_inside_the_sdks_task(conversations):
 def test_a_resume_without_its_pause_says_what_to_do(conversations):
     result, _ = conversations.replay("langgraph-resume-only")
     assert result["verdict"] == "error" and "under one task id" in result["summary"]
+
+
+def test_pauses_side_by_side_each_get_their_own_answer(conversations):
+    copy = conversations.assert_identical("langgraph-both")
+    assert sorted(facts(copy)[1]) == ["approved", "rejected"]
+    assert [s["tool_args"] for s in copy["steps"] if s["kind"] == "tool"] == [{"order": "A-2"}]

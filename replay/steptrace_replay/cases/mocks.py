@@ -99,12 +99,18 @@ def _result(given: dict[str, Node], hook: Hook) -> Mock:
     noted: dict[str, Any] = {}
     if "types" in given:
         noted[notes.RESULT_TYPES] = read_types(given["types"])
-    if "artifact" in given:
-        noted[ARTIFACT] = given["artifact"].json()
     if "shape" in given:
         noted[notes.SHAPE] = given["shape"].choice(("awaitable", "stream", "async_stream"))
     step = answer_step(hook, given["$result"].json())
     return _Fixed(cast(Step, {**step, **fields, "attributes": noted}))
+
+
+def _artifact(given: dict[str, Node], hook: Hook) -> Mock:
+    if "content" not in given:
+        given["$artifact"].fail("$artifact needs the content that the model reads, beside it")
+    step = answer_step(hook, given["content"].json())
+    step["attributes"] = {ARTIFACT: given["$artifact"].json()}
+    return _Fixed(step)
 
 
 def _usage(given: dict[str, Node]) -> dict[str, Any]:
@@ -188,6 +194,7 @@ _FORMS: dict[str, tuple[Callable[[dict[str, Node], Hook], Mock], tuple[str, ...]
     "$by_args": (_by_arguments, ()),
     "$fault": (_fault, ("message",)),
     "$raise": (_raise, ("code", "message", "args", "fields", "types")),
-    "$result": (_result, ("types", "shape", "artifact", "code", "message", *_USAGE_KEYS)),
+    "$result": (_result, ("types", "shape", "code", "message", *_USAGE_KEYS)),
+    "$artifact": (_artifact, ("content",)),
     "$reply": (_reply, _USAGE_KEYS),
 }

@@ -84,8 +84,9 @@ def answer_of(step: Step) -> Any:
     value = result_of(step)
     if step.get("kind") == "model" and not by_decorator(step):
         return {"$reply": _reply(step), **_usage(step, ())}
+    if (artifact := artifact_of(step)) is not None:
+        return {"$artifact": artifact, "content": value}
     options: dict[str, Any] = {"types": note(step, notes.RESULT_TYPES)}
-    options["artifact"] = artifact_of(step)
     options["shape"] = note(step, notes.SHAPE) if note(step, notes.SHAPE) != "awaitable" else None
     if step.get("hook") == "model":
         options |= _usage(step, read_usage(value))

@@ -153,6 +153,40 @@ def inline(message):
     return result
 
 
+singly = support(
+    InMemorySaver(), HumanInTheLoopMiddleware({"pay": True}, interrupt_mode="per_call")
+)
+
+
+async def streaming(message, answer=None):
+    given = Command(resume=answer) if answer else {"messages": [("user", message)]}
+    async for update in singly.astream(given, thread(message), stream_mode="updates"):
+        if "__interrupt__" in update:
+            break
+
+
+def answer(state):
+    return {"messages": [model.invoke(state["messages"])]}
+
+
+def asks(order):
+    def node(state):
+        agreed = interrupt({"order": order})
+        return {"messages": [("user", pay.invoke({"order": order}))]} if agreed else {}
+
+    return node
+
+
+board = StateGraph(MessagesState).add_node(answer)
+for order in ("A-1", "A-2"):
+    board.add_node(order, asks(order)).add_edge("answer", order)
+board = board.add_edge(START, "answer").compile(checkpointer=saver)
+
+
+def both(message):
+    return board.invoke({"messages": [("user", message)]}, thread("both"))
+
+
 class Profile(BaseModel):
     visits: int
 
@@ -176,10 +210,6 @@ noter = StateGraph(Notes).add_node(note).add_edge(START, "note").compile(checkpo
 
 def notes(message):
     return noter.invoke({"question": message, "count": 1}, thread("notes"))
-
-
-def answer(state):
-    return {"messages": [model.invoke(state["messages"])]}
 
 
 def review(state):
@@ -231,6 +261,12 @@ def record(turn):
         decide("declared pay A-1", {"decisions": [{"type": "approve"}]})
     turn("resume-only-start", handle, "ask pay A-3")
     turn("resume-only", decide, "ask pay A-3", {"decisions": [{"type": "approve"}]})
+    turn("streaming", streaming, "streaming pay A-1")
+    turn("streaming", streaming, "streaming pay A-1", {"type": "approve"})
+    turn("both", handle, "both hello")
+    asked = board.get_state(thread("both")).interrupts
+    answers = {one.id: one.value["order"] == "A-2" for one in asked}
+    turn("both", board.invoke, Command(resume=answers), thread("both"))
     turn("node", handle, "node hello")
     turn("node", reviewer.invoke, Command(resume=True), thread("node"))
     LangChainInstrumentor().uninstrument()

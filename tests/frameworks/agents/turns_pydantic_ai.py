@@ -72,6 +72,18 @@ def decide(message, answer):
     ).output
 
 
+async def streaming(message):
+    async with helper.run_stream(message) as run:
+        output = await run.get_output()
+    return output, run.all_messages()
+
+
+async def approve_streaming(message):
+    output, messages = await streaming(message)
+    answers = DeferredToolResults(approvals={call.tool_call_id: True for call in output.approvals})
+    await helper.run(message_history=messages, deferred_tool_results=answers)
+
+
 def inline(message):
     output = ask(message)
     return decide(message, True) if isinstance(output, DeferredToolRequests) else output
@@ -86,6 +98,7 @@ def record(turn):
     for name in ("chat", "stored"):
         for number, wish in enumerate(("look A-1", "hello", "look A-2"), 1):
             turn(f"{name}-{number}", handle, f"{name} {wish}")
+    turn("streaming", approve_streaming, "streaming pay A-1")
     turn("inline", handle, "inline pay A-1")
     turn("waiting", handle, "ask pay A-0")
     turn("tool-waiting", handle, "ask refund A-0")

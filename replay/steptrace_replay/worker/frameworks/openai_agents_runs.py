@@ -3,7 +3,6 @@
 import copy
 import functools
 import inspect
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -48,7 +47,7 @@ def patch(module: Any) -> None:
 
 def _seeded(run: Any) -> Any:
     def begin(given: Any, options: dict[str, Any]) -> None:
-        if isinstance(given, sys.modules["agents"].RunState):
+        if not isinstance(given, str | list):
             _answer(given)
         if session := _session_for(given, options):
             options["session"] = session
@@ -58,7 +57,9 @@ def _seeded(run: Any) -> Any:
         kept = {name: value for name, value in options.items() if name != "context"}
         active().pauses.watch(
             id(result),
-            lambda: [Question(item.call_id, item.name) for item in result.interruptions],
+            lambda: [
+                Question(item.call_id, item.name) for item in getattr(result, "interruptions", ())
+            ],
             lambda: resume(agent, result.to_state(), **kept),
         )
         return result
