@@ -1,5 +1,6 @@
 import pytest
 
+from steptrace.event import notes
 from steptrace_analysis.settings.schema import Settings
 from steptrace_analysis.tasks.build import build_task, fall_silent
 from steptrace_analysis.tasks.outcomes import nearest_outcome
@@ -21,6 +22,20 @@ def score(value, **more):
 def test_one_event_can_be_a_step_a_model_call_and_a_tool_call():
     task = build({"selected": "pay", "model": "m", "input_tokens": 5, "tool_name": "pay"})
     assert (task["step_count"], task["model_calls"], task["tool_calls"]) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    "embedder",
+    [
+        {"model": "bge-m3", "attributes": {notes.EMBEDDING: True}},
+        {"model": "text-embedding-3-small", "hook": "model"},
+    ],
+)
+def test_an_embedder_is_never_the_tasks_model(embedder):
+    first = {"kind": "model", "started_at": at(1), **embedder}
+    assert build(first)["model"] is None
+    task = build(first, {"kind": "model", "model": "gpt-4.1", "started_at": at(2)})
+    assert (task["model"], task["model_calls"]) == ("gpt-4.1", 2)
 
 
 def test_structure_is_not_counted_and_its_totals_are_not_added():

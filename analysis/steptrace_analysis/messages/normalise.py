@@ -14,6 +14,7 @@ from steptrace_analysis.messages.parts import (
     first_text,
     tool_message,
 )
+from steptrace_analysis.messages.streams import gather
 
 _ROLES = {
     "system": "system",
@@ -35,7 +36,7 @@ _MAX_ENVELOPES = 6
 
 
 def normalise_messages(value: Any) -> list[Message] | None:
-    """Read a message, a list of them, or a request or response that holds them.
+    """Read a message, a list of them, a request or response that holds them, or a stream.
 
     It knows OpenAI (Chat Completions and Responses), Anthropic, Gemini, Bedrock Converse, the
     OpenTelemetry GenAI parts, LangChain and Vercel AI, as values or as JSON text. Each tool result
@@ -53,7 +54,7 @@ def _read(value: Any, depth: int) -> list[Message] | None:
     if depth == 0:
         return None
     if isinstance(value, list):
-        return _read_list(value, depth)
+        return _read(whole, depth - 1) if (whole := gather(value)) else _read_list(value, depth)
     if isinstance(value, dict):
         return _read_message(value) or _read_envelope(value, depth)
     return None

@@ -12,6 +12,7 @@ from steptrace.event.facts import (
     is_model_call,
     is_tool_call,
     model_name,
+    side_call_of,
 )
 from steptrace.times import from_iso, to_iso
 from steptrace_analysis.contract.task import Score, TaskSummary
@@ -45,6 +46,7 @@ def summarise(
     started_at = min(step["started_at"] for step in timed or steps)
     counted = [step for step in steps if is_counted(step)]
     tools = [step for step in counted if is_tool_call(step)]
+    turns = (step for step in counted if is_model_call(step) and not _is_side_call(step))
     last_failure = next((step for step in reversed(counted) if has_failed(step)), None)
     context = _context(steps)
     given = task_input(steps)
@@ -70,7 +72,7 @@ def summarise(
         goal=context.get("goal"),
         agent_id=context.get("agent_id"),
         version=context.get("version"),
-        model=next(filter(None, map(model_name, filter(is_model_call, counted))), None),
+        model=next(filter(None, map(model_name, turns)), None),
         policy_version=context.get("policy_version"),
         user_id=context.get("user_id"),
         conversation_id=context.get("conversation_id"),
@@ -85,6 +87,11 @@ def summarise(
         notes=what_if_notes(steps),
         **count_calls(counted),
     )
+
+
+def _is_side_call(call: Step) -> bool:
+    """A ``@model`` function or a log does not say that it embeds, but the model's name does."""
+    return bool(side_call_of(call)) or "embed" in (model_name(call) or "").lower()
 
 
 def task_input(steps: list[Step]) -> Any:

@@ -8,6 +8,7 @@ from rich.text import Text
 from steptrace.event import Step
 from steptrace.event.facts import has_failed, has_usage, step_numbers
 from steptrace_analysis.messages import normalise_messages
+from steptrace_analysis.messages.streams import shown_output
 from steptrace_analysis.tasks.tree import is_plumbing, tree_order
 from steptrace_analysis.wording.formats import count, duration, money, number, one_line
 from steptrace_analysis.wording.labels import error_text, gist, step_label
@@ -89,7 +90,7 @@ def _parts(step: Step) -> Iterator[Text]:
         yield Text(f"({', '.join(filter(None, figures))})", "dim")
     if "tool_args" in step:
         yield plain(gist(step["tool_args"], 80))
-    if reason := step.get("reason_summary") or _said(step.get("output"), with_role=False):
+    if reason := step.get("reason_summary") or _said(shown_output(step), with_role=False):
         yield plain(f"“{gist(reason, 80)}”", "italic")
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 from steptrace.event import Step
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import normalise_messages
+from steptrace_analysis.messages.streams import shown_output
 from steptrace_analysis.wording.formats import money
 from steptrace_analysis.wording.labels import step_label
 from steptrace_app.terminal.console import plain
@@ -38,7 +39,8 @@ def step_view(step: Step, number: int | None, max_chars: int | None) -> Iterator
         if present := [field for field in fields if field in step]:
             yield Text(f"  {heading}", "underline")
         for field in present:
-            lines = _cut(_value_text(field, step.get(field)), field, max_chars).split("\n")
+            value = shown_output(step) if field == "output" else step.get(field)
+            lines = _cut(_value_text(field, value), field, max_chars).split("\n")
             style = "red" if field.startswith("error_") else ""
             label = Text(f"    {field}: ", "dim")
             if len(lines) == 1:

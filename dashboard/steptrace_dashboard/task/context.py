@@ -6,6 +6,7 @@ from steptrace.event import Step
 from steptrace_analysis.contract.service import Service
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import Message, normalise_messages
+from steptrace_analysis.messages.streams import shown_output
 
 _LONGEST_TRANSCRIPT = 2_000
 
@@ -39,5 +40,5 @@ def _as_messages(step: Step) -> list[Message]:
         content = as_text(step["tool_result"])
         return [Message(role="tool", name=step.get("tool_name", ""), content=content)]
     if step["kind"] in ("message", "model"):
-        return normalise_messages(step.get("output") or step.get("input")) or []
+        return normalise_messages(shown_output(step) or step.get("input")) or []
     return []

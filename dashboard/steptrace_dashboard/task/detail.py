@@ -8,6 +8,7 @@ from steptrace.event.facts import has_failed, is_counted, model_name
 from steptrace_analysis.comparing.jsondiff import diff_values
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import Message, normalise_messages
+from steptrace_analysis.messages.streams import shown_output
 from steptrace_analysis.wording.formats import duration, local_time, money, number, words
 from steptrace_analysis.wording.tones import Tone
 from steptrace_dashboard.shell.links import search_link
@@ -78,7 +79,9 @@ class _Fields:
         return self.row(label, name, el("p", as_text(self.step.get(name))))
 
     def messages(self, label: str, name: str) -> list[Node]:
-        messages = normalise_messages(self.step.get(name))
+        messages = normalise_messages(
+            shown_output(self.step) if name == "output" else self.step.get(name)
+        )
         if not messages:
             return self.row(label, name)
         return self.row(label, name, conversation(messages, latest=3))

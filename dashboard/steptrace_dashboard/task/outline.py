@@ -9,6 +9,7 @@ from steptrace.times import from_iso
 from steptrace_analysis.contract.task import Task
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.messages import normalise_messages
+from steptrace_analysis.messages.streams import shown_output
 from steptrace_analysis.tasks.tree import is_plumbing, tree_order
 from steptrace_analysis.wording.formats import duration, money, number, one_line, words
 from steptrace_analysis.wording.labels import gist, step_label
@@ -81,7 +82,7 @@ def preview(step: Step) -> str:
         return step["reason_summary"]
     if step["kind"] == "span":
         return ""
-    payload = step.get("output" if step["kind"] == "model" else "input") or step.get("output")
+    payload = (step["kind"] != "model" and step.get("input")) or shown_output(step)
     if messages := normalise_messages(payload):
         last = messages[-1]
         calls = ", ".join(call["name"] for call in last.get("tool_calls", []))

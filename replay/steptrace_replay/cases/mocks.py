@@ -13,6 +13,7 @@ from steptrace_analysis.contract.errors import BadInputError
 from steptrace_replay.cases.patterns import FILTER_KEYS, Filter, read_filter
 from steptrace_replay.recorded.answers import ARTIFACT, answer_step
 from steptrace_replay.recorded.faults import fault_step, parse_fault
+from steptrace_replay.wire.spelling import FORMS, spell
 
 REPLY = "steptrace.reply"
 """Marks an answer that is a message, which only a provider's client can make a value of."""
@@ -138,7 +139,13 @@ def _reply(given: dict[str, Node], hook: Hook) -> Mock:
                 "id": call["id"].text() if "id" in call else f"call_{os.urandom(6).hex()}",
             }
         )
-    return _Fixed(cast(Step, {"output": [message], **_usage(given), "attributes": {REPLY: True}}))
+    step = cast(Step, {"output": [message], **_usage(given), "attributes": {REPLY: True}})
+    if "chunks" not in given:
+        return _Fixed(step)
+    chunks, types = spell(step, given["chunks"].choice(FORMS))
+    shape = given["shape"].choice(("stream", "async_stream")) if "shape" in given else "stream"
+    noted = {notes.SHAPE: shape, notes.RESULT_TYPES: types}
+    return _Fixed(step | {"output": chunks, "attributes": noted})
 
 
 def read_types(node: Node) -> list[list[Any]]:
@@ -196,5 +203,5 @@ _FORMS: dict[str, tuple[Callable[[dict[str, Node], Hook], Mock], tuple[str, ...]
     "$raise": (_raise, ("code", "message", "args", "fields", "types")),
     "$result": (_result, ("types", "shape", "code", "message", *_USAGE_KEYS)),
     "$artifact": (_artifact, ("content",)),
-    "$reply": (_reply, _USAGE_KEYS),
+    "$reply": (_reply, ("chunks", "shape", *_USAGE_KEYS)),
 }

@@ -17,9 +17,11 @@ from steptrace.hashing import canonical_json
 from steptrace.redaction.markers import holds_marker
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import normalise_messages
+from steptrace_analysis.messages.streams import gather, streamed_text
 from steptrace_replay.cases.mocks import is_special
 from steptrace_replay.recorded.steps import artifact_of, result_of
 from steptrace_replay.wire.failures import failure_of, why_incomplete
+from steptrace_replay.wire.spelling import form_of
 from steptrace_replay.wire.turn import turn_of
 
 _USUAL_ENDINGS = ("stop", "end_turn", "completed", "tool_use", "tool_call", "tool_calls")
@@ -86,6 +88,11 @@ def answer_of(step: Step) -> Any:
         return {"$reply": _reply(step), **_usage(step, ())}
     if (artifact := artifact_of(step)) is not None:
         return {"$artifact": artifact, "content": value}
+    is_stream = str(note(step, notes.SHAPE)).endswith("stream")
+    if step.get("hook") == "model" and is_stream and gather(value):
+        return _streamed(step)
+    if (text := streamed_text(step)) is not None:
+        value = [text]
     options: dict[str, Any] = {"types": note(step, notes.RESULT_TYPES)}
     options["shape"] = note(step, notes.SHAPE) if note(step, notes.SHAPE) != "awaitable" else None
     if step.get("hook") == "model":
@@ -95,6 +102,14 @@ def answer_of(step: Step) -> Any:
             options[name] = step.get(f"error_{name}")
     options = {name: option for name, option in options.items() if option not in (None, "", [])}
     return {"$result": value, **options} if options or is_special(value) else value
+
+
+def _streamed(step: Step) -> dict[str, Any]:
+    mock = {"$reply": _reply(step), **_usage(step, ())}
+    if form := form_of(step):
+        mock["chunks"] = form
+        mock |= {"shape": "async_stream"} if note(step, notes.SHAPE) == "async_stream" else {}
+    return mock
 
 
 def _usage(step: Step, evident: Container[str]) -> dict[str, Any]:

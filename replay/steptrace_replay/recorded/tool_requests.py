@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +13,6 @@ from steptrace_analysis.jsontext import as_text, leaves, parse_if_json
 from steptrace_analysis.messages import Message, normalise_messages
 from steptrace_replay.recorded.prompts import describe_tools, value_in
 from steptrace_replay.recorded.steps import own_steps
-from steptrace_replay.wire import chat, messages, responses
 from steptrace_replay.wire.turn import turn_of
 
 _RUN_BY_THE_CLIENT = ("computer_call", "shell_call", "local_shell_call", "apply_patch_call")
@@ -36,23 +34,14 @@ class ToolRequest:
 
 def requests_in(step: Step) -> list[ToolRequest]:
     """From a model step's output, which may be the chunks of a stream."""
-    output = step.get("output")
-    forms = [output]
-    for protocol in (chat, messages, responses) if isinstance(output, list) else ():
-        with suppress(LookupError, TypeError, AttributeError):
-            forms.append(protocol.gather(output))
-    for form in forms:
-        calls = turn_of(step | {"output": form}, "").calls
-        found = [ToolRequest(call.name, parse_if_json(call.arguments), call.id) for call in calls]
-        found += [
-            ToolRequest(part["type"].removesuffix("_call"))
-            for message in normalise_messages(form) or ()
-            for part in message.get("other_parts", ())
-            if isinstance(part, dict) and part.get("type") in _RUN_BY_THE_CLIENT
-        ]
-        if found:
-            return found
-    return []
+    calls = turn_of(step, "").calls
+    found = [ToolRequest(call.name, parse_if_json(call.arguments), call.id) for call in calls]
+    return found + [
+        ToolRequest(part["type"].removesuffix("_call"))
+        for message in normalise_messages(step.get("output")) or ()
+        for part in message.get("other_parts", ())
+        if isinstance(part, dict) and part.get("type") in _RUN_BY_THE_CLIENT
+    ]
 
 
 def offer_in(asked: Any) -> tuple[list[str], bool]:

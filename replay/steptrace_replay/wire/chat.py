@@ -54,23 +54,3 @@ def events(whole: dict[str, Any], request: dict[str, Any]) -> Iterator[Event]:
     yield chunk({}, choice["finish_reason"])
     if (request.get("stream_options") or {}).get("include_usage"):
         yield whole | {"choices": [], "usage": usage}
-
-
-def gather(stream: list[Event]) -> Any:
-    """A stream as the message that it spells."""
-    message: dict[str, Any] = {"role": "assistant"}
-    calls: dict[int, dict[str, Any]] = {}
-    for choice in (choice for event in stream for choice in event.get("choices") or ()):
-        if choice.get("index"):
-            continue
-        delta = choice.get("delta") or {}
-        message["finish_reason"] = choice.get("finish_reason") or message.get("finish_reason")
-        for field in ("content", "reasoning_content", "refusal"):
-            message[field] = message.get(field, "") + (delta.get(field) or "")
-        for part in delta.get("tool_calls") or ():
-            empty = {"type": "function", "function": {"name": "", "arguments": ""}}
-            call = calls.setdefault(part.get("index", 0), empty)
-            call["id"] = part.get("id") or call.get("id")
-            for field in ("name", "arguments"):
-                call["function"][field] += (part.get("function") or {}).get(field) or ""
-    return message | {"tool_calls": list(calls.values())}

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from steptrace_analysis.jsontext import as_text, parse_if_json
+from steptrace_analysis.messages.streams import STREAMED
 from steptrace_replay.wire.turn import Block, Event, Turn
 
 _OWN_REASONS = frozenset(
     {"stop_sequence", "pause_turn", "model_context_window_exceeded", "compaction", "end_turn"}
 )
 _OWN_BLOCKS = ("_tool_use", "_tool_result", "redacted_thinking", "container_upload", "compaction")
-_STREAMED = ("text", "thinking", "signature")
 
 
 def block_of(block: Block, turn: Turn) -> dict[str, Any] | None:
@@ -101,7 +101,7 @@ def events(whole: dict[str, Any], request: dict[str, Any]) -> Iterator[Event]:
     }
     yield {"type": "message_start", "message": whole | begun}
     for index, block in enumerate(whole["content"]):
-        fields = [field for field in _STREAMED if field in block]
+        fields = [field for field in STREAMED if field in block]
         empty = block | dict.fromkeys(fields, "")
         deltas = [{"type": f"{field}_delta", field: block[field]} for field in fields]
         if block["type"] == "text":
@@ -119,25 +119,3 @@ def events(whole: dict[str, Any], request: dict[str, Any]) -> Iterator[Event]:
     usage = {"output_tokens": whole["usage"]["output_tokens"]}
     yield {"type": "message_delta", "delta": ending, "usage": usage}
     yield {"type": "message_stop"}
-
-
-def gather(stream: list[Event]) -> Any:
-    """A stream as the message that it spells."""
-    blocks: dict[int, dict[str, Any]] = {}
-    message: dict[str, Any] = {"role": "assistant"}
-    for event in stream:
-        if event.get("type") == "content_block_start":
-            blocks[event["index"]] = dict(event["content_block"])
-        elif event.get("type") == "content_block_delta":
-            block = blocks[event["index"]]
-            if "citation" in event["delta"]:
-                block["citations"] = [*(block.get("citations") or ()), event["delta"]["citation"]]
-            for field in (*_STREAMED, "partial_json"):
-                if field in event["delta"]:
-                    block[field] = block.get(field, "") + event["delta"][field]
-        elif event.get("type") == "message_delta":
-            message |= event["delta"]
-    for block in blocks.values():
-        if text := block.pop("partial_json", None):
-            block["input"] = parse_if_json(text)
-    return message | {"content": list(blocks.values())}

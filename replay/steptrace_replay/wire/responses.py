@@ -150,7 +150,3 @@ def _part_events(
         )
     yield f"{kind}.done", place | {field: part[field], "logprobs": []}
     yield f"{holder}.done", place | {"part": part}
-
-
-def gather(stream: list[Event]) -> Any:
-    return next((event["response"] for event in reversed(stream) if "response" in event), None)

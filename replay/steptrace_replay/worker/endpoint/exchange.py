@@ -18,6 +18,7 @@ from steptrace.recording.calls import Call
 from steptrace.recording.scope import Scope
 from steptrace_analysis.jsontext import dumps, loads, parse_if_json
 from steptrace_analysis.messages import normalise_messages
+from steptrace_analysis.messages.streams import gather
 from steptrace_analysis.wording.formats import one_line
 from steptrace_replay.contract import advice
 from steptrace_replay.contract.plan import is_live
@@ -104,7 +105,7 @@ class Exchanges:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             if reply.status < 400:
                 events = streams.events_in(reply.body, reply.content_type)
-                answer = loads(reply.body) if events is None else protocol.gather(events)
+                answer = loads(reply.body) if events is None else gather(events)
                 scope.record(**read_usage(events or answer) if step is None else {})
                 said = normalise_messages(answer) or [{"role": "assistant"}]
                 scope.record(output=said)
