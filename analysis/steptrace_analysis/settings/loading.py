@@ -28,7 +28,8 @@ def load_settings(db: str | None = None) -> Settings:
 
 def read_settings(path: Path) -> Settings:
     try:
-        return Settings.model_validate(tomllib.loads(decode(path.read_bytes())))
+        content = tomllib.loads(decode(path.read_bytes()))
+        return Settings.model_validate(content, context={"folder": path.parent})
     except OSError as error:
         raise BadInputError(f"could not read {path}: {error.strerror}") from None
     except UnicodeError:
@@ -45,6 +46,6 @@ def _describe(problem: ErrorDetails) -> str:
         return f"there is no setting {name}; docs/settings.md lists them"
     if problem["type"] == "missing":
         return f"{name} is missing"
-    if name.startswith("tokens"):
-        return f"{name}: {problem['msg']}"
+    if name.startswith("tokens") or problem["loc"][:3:2] == ("agents", "env"):
+        return f"{name}: {problem['msg'].removeprefix('Value error, ')}"
     return f"{name} is {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}"

@@ -11,8 +11,9 @@ from steptrace.event.step import Hook
 from steptrace.yamlfile import Node, suggest
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_replay.cases.patterns import FILTER_KEYS, Filter, read_filter
-from steptrace_replay.recorded.answers import answer_step
+from steptrace_replay.recorded.answers import ARTIFACT, answer_step
 from steptrace_replay.recorded.faults import fault_step, parse_fault
+from steptrace_replay.wire.spelling import FORMS, spell
 
 REPLY = "steptrace.reply"
 """Marks an answer that is a message, which only a provider's client can make a value of."""
@@ -105,6 +106,14 @@ def _result(given: dict[str, Node], hook: Hook) -> Mock:
     return _Fixed(cast(Step, {**step, **fields, "attributes": noted}))
 
 
+def _artifact(given: dict[str, Node], hook: Hook) -> Mock:
+    if "content" not in given:
+        given["$artifact"].fail("$artifact needs the content that the model reads, beside it")
+    step = answer_step(hook, given["content"].json())
+    step["attributes"] = {ARTIFACT: given["$artifact"].json()}
+    return _Fixed(step)
+
+
 def _usage(given: dict[str, Node]) -> dict[str, Any]:
     fields: dict[str, Any] = {name: given[name].whole() for name in TOKEN_FIELDS if name in given}
     return fields | {name: given[name].text() for name in ("model", "provider") if name in given}
@@ -130,7 +139,13 @@ def _reply(given: dict[str, Node], hook: Hook) -> Mock:
                 "id": call["id"].text() if "id" in call else f"call_{os.urandom(6).hex()}",
             }
         )
-    return _Fixed(cast(Step, {"output": [message], **_usage(given), "attributes": {REPLY: True}}))
+    step = cast(Step, {"output": [message], **_usage(given), "attributes": {REPLY: True}})
+    if "chunks" not in given:
+        return _Fixed(step)
+    chunks, types = spell(step, given["chunks"].choice(FORMS))
+    shape = given["shape"].choice(("stream", "async_stream")) if "shape" in given else "stream"
+    noted = {notes.SHAPE: shape, notes.RESULT_TYPES: types}
+    return _Fixed(step | {"output": chunks, "attributes": noted})
 
 
 def read_types(node: Node) -> list[list[Any]]:
@@ -187,5 +202,6 @@ _FORMS: dict[str, tuple[Callable[[dict[str, Node], Hook], Mock], tuple[str, ...]
     "$fault": (_fault, ("message",)),
     "$raise": (_raise, ("code", "message", "args", "fields", "types")),
     "$result": (_result, ("types", "shape", "code", "message", *_USAGE_KEYS)),
-    "$reply": (_reply, _USAGE_KEYS),
+    "$artifact": (_artifact, ("content",)),
+    "$reply": (_reply, ("chunks", "shape", *_USAGE_KEYS)),
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from steptrace.event import Step, notes
-from steptrace.event.facts import by_decorator, hook_of
+from steptrace.event.facts import by_decorator, hook_of, is_pause
 from steptrace.times import now_iso
 from steptrace_analysis.contract.task import Task
 from steptrace_analysis.settings.loading import load_settings
@@ -25,7 +25,7 @@ from steptrace_replay.host.verdict import judge
 from steptrace_replay.recorded.steps import entries, is_inferred, own_steps
 
 Agent = str | Callable[[Any], Any]
-"""``module:function``, found from the current directory, or a module's function itself."""
+"""``module:function``, a name that ``steptrace.toml`` registers, or a function itself."""
 
 DEFAULT_TIMEOUT_S = 60.0
 _LIVE_TIMEOUT_S = 600.0
@@ -46,9 +46,10 @@ def replay(
     plan: Plan | None = None,
     url: str | None = None,
     timeout_s: float | None = None,
+    python: str | Path | None = None,
 ) -> ReplayResult:
     """Replay a task of the server at ``url`` (default ``STEPTRACE_URL``), and store the run."""
-    return replay_stored(Remote(url), task_id, agent, plan=plan, timeout_s=timeout_s)
+    return replay_stored(Remote(url), task_id, agent, plan=plan, timeout_s=timeout_s, python=python)
 
 
 def replay_stored(
@@ -58,25 +59,40 @@ def replay_stored(
     *,
     plan: Plan | None = None,
     timeout_s: float | None = None,
+    python: str | Path | None = None,
 ) -> ReplayResult:
     """Replay a stored task, and store the run under a new id. Raises only what the store does."""
-    with Workers(import_path_of(agent), warm=False, settings=load_settings()) as workers:
+    with Workers(
+        import_path_of(agent), warm=False, settings=load_settings(), python=python
+    ) as workers:
         replayer = Replayer(agent_spec(agent), workers, timeout_s, store=service)
         return replayer.replay(service.get_task(task_id), plan or {})[0]
 
 
 def replay_file(
-    path: str | Path, agent: Agent, *, plan: Plan | None = None, timeout_s: float | None = None
+    path: str | Path,
+    agent: Agent,
+    *,
+    plan: Plan | None = None,
+    timeout_s: float | None = None,
+    python: str | Path | None = None,
 ) -> ReplayResult:
     """Replay a task that ``steptrace replay --save`` wrote. Needs no server, stores nothing."""
 
-    return replay_task(load_recording(path), agent, plan=plan, timeout_s=timeout_s)
+    return replay_task(load_recording(path), agent, plan=plan, timeout_s=timeout_s, python=python)
 
 
 def replay_task(
-    task: Task, agent: Agent, *, plan: Plan | None = None, timeout_s: float | None = None
+    task: Task,
+    agent: Agent,
+    *,
+    plan: Plan | None = None,
+    timeout_s: float | None = None,
+    python: str | Path | None = None,
 ) -> ReplayResult:
-    with Workers(import_path_of(agent), warm=False, settings=load_settings()) as workers:
+    with Workers(
+        import_path_of(agent), warm=False, settings=load_settings(), python=python
+    ) as workers:
         return Replayer(agent_spec(agent), workers, timeout_s).replay(task, plan or {})[0]
 
 
@@ -141,7 +157,11 @@ def events_to_store(job: Job, run: Run) -> list[Step]:
         events.append(first | {"input": job["input"]} | ending)
     elif ending and "terminal" not in opened[-1]:
         opened[-1].update(ending)
-    elif run.ending and not run.ending["declared"]:
+    elif (
+        run.ending
+        and not run.ending["declared"]
+        and opened[-1].get("terminal") != "awaiting_approval"
+    ):
         opened[-1].update(_same_ending(job["steps"], run))
     if injected := departures(job["steps"], job["plan"]):
         opener = (opened or events)[-1]
@@ -152,6 +172,8 @@ def events_to_store(job: Job, run: Run) -> list[Step]:
 def _same_ending(steps: Sequence[Step], run: Run) -> Any:
     """A trace's outcome is read from how it ends, so a run that ends in that way has it too."""
     entry = next(iter(entries(steps)), None)
+    if any(map(is_pause, steps)):  # The trace that resumed the run has its ending.
+        entry = next((step for step in reversed(steps) if step["kind"] == "task"), None)
     calls = [step["step_id"] for step in own_steps(steps) if hook_of(step)]
     made = [event["step_id"] for event in run.events if hook_of(event) in ("tool", "model")]
     if entry is None or not (calls and made) or run.pairs.get(made[-1]) != calls[-1]:
@@ -163,5 +185,6 @@ def _same_ending(steps: Sequence[Step], run: Run) -> Any:
         alike = entry["error_type"].rpartition(".")[2] == raised
     else:
         alike = not raised or (is_inferred(entry) and entry.get("terminal") == "budget_exhausted")
+    alike &= entry.get("terminal") != "awaiting_approval" or not any(map(is_pause, steps))
     fields = ("terminal", "terminal_reason")
     return {name: value for name, value in entry.items() if name in fields} if alike else {}
