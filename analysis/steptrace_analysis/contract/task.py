@@ -44,6 +44,8 @@ class Score(TypedDict):
     """Absent only in a source record, where it means when the score was first received."""
     step_id: NotRequired[str]
     comment: NotRequired[str]
+    cause: NotRequired[str]
+    """A short label for what went wrong, such as ``wrong_refund_amount``."""
     source: NotRequired[str]
 
 

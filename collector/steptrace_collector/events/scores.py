@@ -36,6 +36,7 @@ def score_record(sent: dict[str, Any], notation: Notation) -> Record:
         "value": READERS["success"] if is_verdict else _value,
         "created_at": READERS["started_at"],
         "comment": _text,
+        "cause": _text,
         "source": _text,
     }
     score: dict[str, Any] = {}

@@ -31,6 +31,8 @@ def without_payloads(task: Task) -> Iterator[Record]:
         yield Record("step", task["task_id"], step["step_id"], body, link, received_at)
     for score in task["scores"]:
         kept = {name: value for name, value in score.items() if name != "comment"}
+        if (cause := score.get("cause")) and label(cause) != cause:
+            del kept["cause"]
         yield Record("score", task["task_id"], score["score_id"], kept)
 
 

@@ -18,6 +18,8 @@ from steptrace_collector.privacy.restricting import restricted, with_own_error
 from steptrace_collector.privacy.sieve import may_change
 from steptrace_collector.privacy.signals import redacted
 
+_SCORE_TEXTS = ("value", "comment", "cause", "source")
+
 
 class Protection:
     """Applying it twice changes nothing more, so an export can be imported again."""
@@ -75,7 +77,7 @@ class Protection:
         return self._with_signed_id(record, body)
 
     def _score(self, score: dict[str, Any]) -> dict[str, Any]:
-        texts = {name: score[name] for name in ("value", "comment", "source") if name in score}
+        texts = {name: score[name] for name in _SCORE_TEXTS if name in score}
         if self._privacy.content == "none":
             texts = {k: withheld(v) if k == "comment" else _verdict(v) for k, v in texts.items()}
         texts = self._privacy.with_key(self._privacy.redactor.value(texts))

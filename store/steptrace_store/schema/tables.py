@@ -237,6 +237,7 @@ class Scores(Derived, table=True):
     created_at: datetime = _time()
     step_id: str | None
     comment: str | None
+    cause: str | None
     source: str | None
 
 
