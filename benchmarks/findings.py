@@ -15,18 +15,10 @@ from typing import get_args
 from steptrace_analysis.contract.task import Task
 from steptrace_analysis.findings.detect import find_all
 from steptrace_analysis.findings.thresholds import FindingType, Thresholds
-from steptrace_analysis.settings.schema import Settings, ToolSettings
+from steptrace_analysis.settings.schema import Settings
 from steptrace_analysis.tasks.build import build_task
 from steptrace_collector.importers.reader import read_source
 from steptrace_collector.importers.sources import find_sources
-
-# The files don't say which tools change the airline's or the carrier's database.
-WRITES = (
-    *("book_reservation", "cancel_reservation", "send_certificate", "update_reservation_flights"),
-    *("update_reservation_baggages", "update_reservation_passengers"),
-    *("suspend_line", "resume_line", "enable_roaming", "disable_roaming", "refuel_data"),
-    "send_payment_request",
-)
 
 
 def read_tasks(path: Path, settings: Settings) -> list[Task]:
@@ -81,8 +73,7 @@ def main() -> None:
     options = parser.parse_args()
     pairs = (text.partition("=") for text in options.set)
     thresholds = Thresholds(**{name: json.loads(value) for name, _, value in pairs})
-    tools = dict.fromkeys(WRITES, ToolSettings(side_effect=True))
-    settings = Settings(tools=tools, findings=thresholds)
+    settings = Settings(findings=thresholds)
     runs = {path.stem: read_tasks(path, settings) for path in options.files}
     print_table(runs)
     print_speed([task for tasks in runs.values() for task in tasks], thresholds)

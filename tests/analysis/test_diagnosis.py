@@ -96,8 +96,8 @@ def test_sentence_and_step(made, sentence, step_id):
 
 
 def test_a_task_that_fell_silent():
-    made = task([call("look"), call("pay", result=...)], None) | {"incomplete": True}
+    made = task([call("look"), call("sync", result=...)], None) | {"incomplete": True}
     fall_silent(made)
     assert diagnose(made, made["steps"], made["findings"])["sentence"] == (
-        "Went silent after 2 steps and never finished; its last action was pay."
+        "Went silent after 2 steps and never finished; its last action was sync."
     )

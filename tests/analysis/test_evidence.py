@@ -40,7 +40,7 @@ def test_recorded_text_is_never_markup():
 
 
 def test_no_listed_side_effect_is_not_passed_off_as_none():
-    assert "whether they have side effects: 1." in evidence_markdown(task([call("pay")]))
+    assert "whether they have side effects: 1." in evidence_markdown(task([call("sync")]))
 
 
 def test_a_huge_task_says_how_much_is_left_out():

@@ -13,6 +13,7 @@ from steptrace_analysis.tasks.enrich import enrich
 from steptrace_analysis.tasks.merge import in_order, mark_derived, merge_events
 from steptrace_analysis.tasks.outcomes import SILENCE
 from steptrace_analysis.tasks.summary import summarise, task_input, task_output
+from steptrace_analysis.tasks.writes import mark_writes
 
 _DEFAULTS = Settings()
 
@@ -48,6 +49,7 @@ def task_from_steps(
     steps = in_order(steps)
     for step in steps:
         enrich(step, settings)
+    mark_writes(steps, settings)
     scores = sorted(scores, key=lambda score: (score.get("created_at", "~"), score["score_id"]))
     summary = summarise(task_id, steps, scores, settings)
     findings = find_all(steps, summary["outcome"], settings.findings)

@@ -1,4 +1,4 @@
-"""What settings and price lists add to a step: its cost, a returned error, its side effect."""
+"""What settings and price lists add to a step: its cost, and an error that a tool returned."""
 
 from steptrace.event import Step
 from steptrace.event.facts import has_failed, is_model_call, is_tool_call
@@ -52,9 +52,6 @@ def _add_cost(step: Step, settings: Settings) -> None:
 
 def _add_tool_facts(step: Step, settings: Settings) -> None:
     tool = settings.tools.get(step.get("tool_name", ""))
-    if tool and tool.side_effect is not None and "side_effect" not in step:
-        step["side_effect"] = tool.side_effect
-        mark_derived(step, "side_effect")
     if "tool_result" not in step or "error_code" in step or "error_type" in step:
         return
     if error := returned_error(step["tool_result"], tool):

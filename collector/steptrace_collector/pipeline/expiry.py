@@ -9,6 +9,8 @@ from steptrace.redaction.content import label
 from steptrace_analysis.contract.records import Record
 from steptrace_analysis.contract.task import Task
 from steptrace_analysis.jsontext import dumps
+from steptrace_analysis.tasks.verbs import name_writes
+from steptrace_analysis.tasks.writes import Tools
 
 _KEY, _VALUE = "steptrace.payloads", "expired"
 MARK = f"{_KEY}={_VALUE}"
@@ -22,8 +24,9 @@ _KEPT = (notes.STATED_TERMINAL, notes.SHADOW)
 
 def without_payloads(task: Task) -> Iterator[Record]:
     """The assembled steps become step events, since spans without content would map differently."""
+    tools = Tools(task["steps"])
     for step in task["steps"]:
-        body = _stripped(step)
+        body = _stripped(step, tools)
         untimed = "started_at" not in body
         received_at = step["started_at"] if untimed else None
         trace_id = step.get("trace_id")
@@ -36,7 +39,7 @@ def without_payloads(task: Task) -> Iterator[Record]:
         yield Record("score", task["task_id"], score["score_id"], kept)
 
 
-def _stripped(step: Step) -> dict[str, Any]:
+def _stripped(step: Step, tools: Tools) -> dict[str, Any]:
     body = cast("dict[str, Any]", step.copy())
     body.pop("sources", None)
     # These were derived from the price list, the clock or other fields, and will be again.
@@ -44,6 +47,10 @@ def _stripped(step: Step) -> dict[str, Any]:
     for name in again:
         del body[name]
     body["derived"] = [name for name in body.get("derived", ()) if name not in again]
+    guess = tools.guess(step) if "side_effect" in again else None
+    if guess not in (None, name_writes(step.get("tool_name", ""))):
+        # The guess rests on the tool's annotations or description, which are about to go.
+        body |= {"side_effect": guess, "derived": [*body["derived"], "side_effect"]}
     sizes = {name: len(dumps(body.pop(name))) for name in sorted(_PAYLOADS & body.keys())}
     if sizes:
         body["truncated"] = sizes | body.get("truncated", {})

@@ -123,6 +123,8 @@ class Session(Runtime):
             self._live[scope.identity["step_id"]] = ask, scope
         if found is not None:
             fields = {name: value for name, value in found.items() if name in _CARRIED}
+            if "side_effect" in found.get("derived", ()) and "side_effect" not in scope.pending:
+                fields["derived"] = ["side_effect"]  # A guess stays marked as one.
             scope.pending = fields | scope.pending | {"replayed": True}
             if "tool_args_hash" in found and holds_marker(ask.arguments):
                 scope.pending["tool_args_hash"] = found["tool_args_hash"]

@@ -108,6 +108,8 @@ class WhatIf:
             ask.remarks.append(remark)
         if answer is not None and remark.nearest and remark.type in ("what_if", "no_answer"):
             kept = {k: v for k, v in remark.nearest.items() if k in ("step_id", "side_effect")}
+            if "side_effect" in remark.nearest.get("derived", ()):
+                kept["derived"] = [*answer.get("derived", ()), "side_effect"]
             return cast(Step, answer | kept)
         return answer
 
