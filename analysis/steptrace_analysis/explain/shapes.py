@@ -1,6 +1,6 @@
 """What ``/v1/explain`` returns."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
@@ -19,7 +19,7 @@ class Suspect(TypedDict):
     confidence: Literal["likely", "possible"]
     evidence: list[str]
     """The ids of the tasks that show it."""
-    arguments: dict[str, object] | None
+    arguments: dict[str, Any] | None
     """The arguments that the call should have had, as far as they are known."""
 
 

@@ -1,0 +1,82 @@
+"""Suspects that the task's own record shows: scores, errors and findings."""
+
+from collections.abc import Iterator
+
+from steptrace.event import Step
+from steptrace.event.facts import has_failed, is_counted, is_model_call
+from steptrace_analysis.contract.task import Score
+from steptrace_analysis.evals.runs import ORIGIN
+from steptrace_analysis.explain.phrases import call_text, suspect
+from steptrace_analysis.explain.runs import Call, Run
+from steptrace_analysis.explain.shapes import Basis, Kind, Suspect
+from steptrace_analysis.tasks.diagnosis import MILD_FINDINGS
+from steptrace_analysis.tasks.scores import by_judge, finds_fault
+from steptrace_analysis.wording.formats import one_line
+from steptrace_analysis.wording.labels import error_text, step_label
+
+_WHO: dict[Basis, str] = {"label": "Labelled: ", "judge": "A judge says: ", "expected": ""}
+
+
+def from_scores(run: Run) -> Iterator[Suspect]:
+    """The latest score of each name and step, if it finds fault and says where or why."""
+    steps = {step["step_id"]: step for step in run.steps}
+    latest = {(s["name"], s.get("step_id"), _basis(s)): s for s in run.task["scores"]}
+    for (name, step_id, basis), score in reversed(latest.items()):
+        step, value = steps.get(step_id or ""), score["value"]
+        said = [score.get("cause"), isinstance(value, str) and value, score.get("comment")]
+        if finds_fault(score) and (step or score.get("cause") or score.get("comment")):
+            text = one_line(": ".join(dict.fromkeys(filter(None, said))) or f"{name} is {value}", 300)
+            tool = step.get("tool_name") if step else None
+            kind: Kind = "wrong_action" if tool else "wrong_answer"
+            message = f"{_WHO[basis]}{text.rstrip('.。')}."
+            about = step["step_id"] if step else run.last_step_id, tool
+            yield suspect(kind, about, message, basis, likely=basis != "judge")
+
+
+def _basis(score: Score) -> Basis:
+    return "judge" if by_judge(score) else "expected" if score.get("source") == ORIGIN else "label"
+
+
+def from_findings(run: Run, *, mild: bool) -> Iterator[Suspect]:
+    tools = {call.step["step_id"]: call.tool for call in run.calls}
+    for finding in run.task["findings"]:
+        if (finding["type"] in MILD_FINDINGS) == mild and finding["step_ids"]:
+            step_id = finding["step_ids"][0]
+            yield suspect("finding", (step_id, tools.get(step_id)), finding["message"], "rule")
+
+
+def from_failed_calls(run: Run, *, writes: bool) -> Iterator[Suspect]:
+    """A later good call makes a failed one good only if it is about the same thing."""
+    open_: dict[tuple[str, object], list[Call]] = {}
+    for call in run.calls:
+        key = call.tool, call.subject
+        if call.accepted:
+            open_.pop(key, None)
+            open_.pop((call.tool, None), None)
+        elif call.may_write == writes:
+            open_.setdefault(key, []).append(call)
+    for failed in open_.values():
+        last = failed[-1]
+        often = f" {len(failed):,} times" if len(failed) > 1 else ""
+        if has_failed(last.step):
+            what = f"failed{often} ({error_text(last.step)})"
+        else:
+            what = f"was held by policy{often}"
+        message = f"{call_text(last.tool, last.arguments)} {what}, and was never made good."
+        yield suspect("error", last, message, "rule")
+
+
+def from_crash(run: Run) -> Iterator[Suspect]:
+    """The error on which the agent stopped, unless it is a tool's."""
+    counted = [step for step in run.steps if is_counted(step)]
+    last: Step | None = counted[-1] if counted and has_failed(counted[-1]) else None
+    if last and "tool_name" not in last:
+        what = f"The call to {step_label(last)}" if is_model_call(last) else step_label(last)
+        message = f"{what} failed ({error_text(last)})."
+        yield suspect("error", (last["step_id"], None), message, "rule", likely=True)
+    elif not last and run.task["outcome"] == "failed":
+        for step in reversed(run.steps):
+            if has_failed(step) and not is_counted(step):
+                message = f"The agent stopped on an error ({error_text(step)})."
+                yield suspect("error", (step["step_id"], None), message, "rule")
+                return
