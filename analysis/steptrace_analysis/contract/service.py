@@ -13,6 +13,7 @@ from steptrace_analysis.contract.periods import Period as Period
 from steptrace_analysis.contract.records import Record, Rejection
 from steptrace_analysis.contract.task import Counters, Task, TaskSummary
 from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.explain.shapes import Explanation
 from steptrace_analysis.review.shapes import Changes, Contrast, Review
 
 STEPS_PER_PAGE = 1000
@@ -224,6 +225,9 @@ class Service(Protocol):
 
     def get_step(self, task_id: str, step_id: str) -> Step:
         """One whole step, reading only the records it was made from."""
+
+    def explain(self, task_id: str) -> Explanation:
+        """Why the task failed. It depends on other tasks, so it is worked out on each call."""
 
     def find_similar(self, task_id: str) -> Similar: ...
 

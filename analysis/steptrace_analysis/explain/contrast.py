@@ -10,7 +10,7 @@ from steptrace_analysis.comparing.meaning import differences, plain
 from steptrace_analysis.explain.pairing import pair
 from steptrace_analysis.explain.phrases import call_text, changes_text, missing, suspect, value_text
 from steptrace_analysis.explain.runs import Call, Run, leaves_of
-from steptrace_analysis.explain.shapes import Suspect
+from steptrace_analysis.explain.shapes import Basis, Suspect
 
 _FIGURE = re.compile(r"(?<![\w.])\d[\d,]*(?:\.\d+)?(?![\w)]|\. )", re.ASCII)
 _UNANIMOUS = 3
@@ -63,7 +63,13 @@ def from_twins(run: Run, peers: Peers) -> Iterator[Suspect]:
             likely = bool(due.step.get("side_effect"))
             because = peers.say("call") + " it"
             yield missing(
-                run, due.tool, due.arguments, because, "contrast", likely=likely, evidence=peers.runs
+                run,
+                due.tool,
+                due.arguments,
+                because,
+                "contrast",
+                likely=likely,
+                evidence=peers.runs,
             )
 
 
@@ -155,12 +161,12 @@ def from_answers(run: Run, peers: Peers) -> Iterator[Suspect]:
     if untold and (len(told) > 1 or len(untold) <= 2):
         figures = ", ".join(map(value_text, untold[-3:]))
         message = f"Never told the user {figures}; {peers.say('say')} so, with the same actions."
-        basis = "contrast"
+        basis: Basis = "contrast"
     else:
         message = f"A guess: the answer is wrong, since {peers.say('take')} the same actions."
         basis = "guess"
     due = run.last_step_id, None
-    yield suspect("wrong_answer", due, message, basis, evidence=peers.runs)  # type: ignore[arg-type]
+    yield suspect("wrong_answer", due, message, basis, evidence=peers.runs)
 
 
 def _figures(text: str) -> list[object]:

@@ -44,7 +44,9 @@ def from_expectations(run: Run) -> Iterator[Suspect]:
     for answer in _list(about, "info", "task", "outputs") or []:
         if str(answer).lower() not in run.replies.lower().replace(",", ""):
             message = f"Never told the user {value_text(answer)}, which is expected."
-            yield suspect("wrong_answer", (run.last_step_id, None), message, "expected", likely=True)
+            yield suspect(
+                "wrong_answer", (run.last_step_id, None), message, "expected", likely=True
+            )
 
 
 def _stated(run: Run, about: dict[str, Any]) -> list[Any] | None:

@@ -44,7 +44,10 @@ def _left_out(run: Run, siblings: Sequence[Run], writes: Mapping[str, int]) -> I
     asked = terms(run.request)
     named = {tool: terms(words(tool)) for tool in writes}
     shared = Counter(term for parts in named.values() for term in parts)
-    fit = {t: sum(1 / shared[x] for x in parts & asked) / len(parts or "-") for t, parts in named.items()}
+    fit = {
+        t: sum(1 / shared[x] for x in parts & asked) / len(parts or "-")
+        for t, parts in named.items()
+    }
     for tool in sorted((t for t in fit if fit[t]), key=lambda t: (-fit[t], -writes[t], t))[:2]:
         yield _as_guess(missing(run, tool, None, "the user's words suggest it", "guess"))
 

@@ -71,7 +71,9 @@ class _Use:
         return {
             (tool, leaf.path): leaf.value
             for tool, leaf in leaves
-            if latest[tool][leaf.path] == 1 and isinstance(leaf.value, str | bool) and not leaf.is_id
+            if latest[tool][leaf.path] == 1
+            and isinstance(leaf.value, str | bool)
+            and not leaf.is_id
         }
 
 

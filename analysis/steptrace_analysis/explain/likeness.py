@@ -32,7 +32,9 @@ class Weights:
         return shared and shared / math.sqrt(self._mass(one) * self._mass(other))
 
     def _mass(self, words: set[str]) -> float:
-        return sum(math.log(2 + self._all / (1 + self._having[word])) ** 2 for word in sorted(words))
+        return sum(
+            math.log(2 + self._all / (1 + self._having[word])) ** 2 for word in sorted(words)
+        )
 
 
 def same_subject(one: Run, other: Run) -> bool:

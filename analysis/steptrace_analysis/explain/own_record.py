@@ -10,7 +10,8 @@ from steptrace_analysis.explain.phrases import call_text, suspect
 from steptrace_analysis.explain.runs import Call, Run
 from steptrace_analysis.explain.shapes import Basis, Kind, Suspect
 from steptrace_analysis.tasks.diagnosis import MILD_FINDINGS
-from steptrace_analysis.tasks.scores import by_judge, finds_fault
+from steptrace_analysis.tasks.outcomes import truth
+from steptrace_analysis.tasks.scores import by_judge
 from steptrace_analysis.wording.formats import one_line
 from steptrace_analysis.wording.labels import error_text, step_label
 
@@ -24,8 +25,12 @@ def from_scores(run: Run) -> Iterator[Suspect]:
     for (name, step_id, basis), score in reversed(latest.items()):
         step, value = steps.get(step_id or ""), score["value"]
         said = [score.get("cause"), isinstance(value, str) and value, score.get("comment")]
-        if finds_fault(score) and (step or score.get("cause") or score.get("comment")):
-            text = one_line(": ".join(dict.fromkeys(filter(None, said))) or f"{name} is {value}", 300)
+        # A word on a step, such as `wrong_amount`, names what is wrong with it.
+        is_fault = truth(value) is False or (truth(value) is None and step and basis == "label")
+        if is_fault and (step or score.get("cause") or score.get("comment")):
+            text = one_line(
+                ": ".join(dict.fromkeys(filter(None, said))) or f"{name} is {value}", 300
+            )
             tool = step.get("tool_name") if step else None
             kind: Kind = "wrong_action" if tool else "wrong_answer"
             message = f"{_WHO[basis]}{text.rstrip('.。')}."

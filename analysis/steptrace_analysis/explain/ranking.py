@@ -38,7 +38,10 @@ def suspects(run: Run, others: Others) -> list[Suspect]:
         if found:  # A later mistake may well follow from the first.
             suspect["confidence"] = "possible"
         # A refused write is one suspect, whether as an error or as a missing action.
-        if not any(s["step_id"] == key[0] and s["tool_name"] == suspect["tool_name"] for s in found.values()):
+        if not any(
+            s["step_id"] == key[0] and s["tool_name"] == suspect["tool_name"]
+            for s in found.values()
+        ):
             found.setdefault(key, suspect)
         if len(found) == _MOST:
             break

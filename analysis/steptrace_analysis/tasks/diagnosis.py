@@ -22,7 +22,7 @@ _OPENINGS = {
     "unreported": "Took {} and reported no outcome",
 }
 # These add to the bill, but an error explains a failure better.
-_MILD = ("context_growth", "state_stall")
+MILD_FINDINGS = ("context_growth", "state_stall")
 _SENTENCE_STARTS = ("The ", "A ", "Agents ")
 
 
@@ -36,7 +36,7 @@ def diagnose(summary: TaskSummary, steps: Sequence[Step], findings: Sequence[Fin
         cause = finding or _last_failure(counted)
     else:
         event = _from_events(summary, steps, counted)
-        if finding is None or findings[0]["type"] in _MILD:
+        if finding is None or findings[0]["type"] in MILD_FINDINGS:
             cause = event or finding
         else:
             cause = _join(finding, event, findings[0], counted)
@@ -94,7 +94,7 @@ def _from_finding(finding: Finding, steps: Sequence[Step]) -> Cause | None:
         text = text[0].lower() + text[1:]
     if finding["type"] == "retry_storm":
         text += _reason(involved[1:], "reason for retrying")
-    elif finding["type"] not in _MILD:
+    elif finding["type"] not in MILD_FINDINGS:
         text += _reason(involved)
     return text, involved[0]
 

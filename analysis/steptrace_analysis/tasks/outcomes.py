@@ -136,7 +136,7 @@ def verdict(steps: list[Step], scores: Sequence[Score]) -> bool | None:
         if "success" in step
     ]
     for index, score in enumerate(scores):
-        if score["name"].lower() == "success" and (value := _truth(score["value"])) is not None:
+        if score["name"].lower() == "success" and (value := truth(score["value"])) is not None:
             verdicts.append((score.get("created_at", "~"), 1, index, value))
     return max(verdicts)[-1] if verdicts else None
 
@@ -148,7 +148,7 @@ def default_success(outcome: Outcome, *, escalated_is_success: bool = False) -> 
     return outcome == "completed" or (outcome == "escalated" and escalated_is_success)
 
 
-def _truth(value: bool | float | str) -> bool | None:
+def truth(value: bool | float | str) -> bool | None:
     return _VERDICT_WORDS.get(value.strip().lower()) if isinstance(value, str) else value >= 0.5
 
 

@@ -17,6 +17,7 @@ from steptrace_analysis.contract.service import (
     TaskPage,
 )
 from steptrace_analysis.contract.task import Task
+from steptrace_analysis.explain.shapes import Explanation
 from steptrace_analysis.jsontext import dumps
 from steptrace_app.api.bodies import Json
 from steptrace_collector.exporting.archive import record_to_json
@@ -50,6 +51,10 @@ def reading_routes(service: Service) -> APIRouter:
         task_id: TaskId, offset: Offset = 0, limit: StepLimit = STEPS_PER_PAGE
     ) -> Response:
         return get_task(task_id, offset, limit)
+
+    @router.get("/explain", response_model=Explanation, summary="Say why a task failed")
+    def explain(task_id: TaskId) -> Response:
+        return Json(service.explain(task_id))
 
     @router.get("/records", summary="Export source records, as JSON Lines")
     def export(selection: Selected) -> Response:

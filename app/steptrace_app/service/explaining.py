@@ -17,6 +17,8 @@ from steptrace_store.queries.peers import Peer, PeerQueries
 
 T = TypeVar("T")
 
+WHOLE_UP_TO_STEPS = 2000
+"""A longer task is explained from its outline, which has no arguments or results."""
 _OF_A_CASE = 6
 _SHARING_CALLS = 10
 _LIKE = 6

@@ -29,6 +29,7 @@ from steptrace_analysis.contract.service import (
 )
 from steptrace_analysis.contract.task import Task, TaskSummary
 from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.explain.shapes import Explanation
 from steptrace_analysis.jsontext import clean
 from steptrace_analysis.review.shapes import Changes, Contrast, Review
 from steptrace_analysis.settings.schema import Settings
@@ -36,6 +37,7 @@ from steptrace_analysis.tasks.build import as_of
 from steptrace_analysis.tasks.summary import task_input, task_output
 from steptrace_app.alerts.watcher import Watcher
 from steptrace_app.service import costing, reviewing
+from steptrace_app.service.explaining import WHOLE_UP_TO_STEPS, Explainer
 from steptrace_app.service.files import new_private_file
 from steptrace_app.service.lifecycle import Lifecycle
 from steptrace_app.service.overview import overview
@@ -144,6 +146,13 @@ class LocalService:
         if step is None:
             raise NotFoundError(f"task {task_id!r} has no step {step_id!r}")
         return Payloads(self._engine, self.settings, task_id).fill([step])[0]
+
+    def explain(self, task_id: str) -> Explanation:
+        task = self.get_outline(task_id)
+        if len(task["steps"]) <= WHOLE_UP_TO_STEPS:
+            task = self.get_task(task["task_id"])
+        suspects = Explainer(self._engine, self.settings, _now()).suspects(task)
+        return Explanation(task_id=task["task_id"], suspects=suspects)
 
     def find_similar(self, task_id: str) -> Similar:
         task = outlines.read_summary(self._engine, self._resolve(task_id), _now())

@@ -36,6 +36,7 @@ from steptrace_analysis.contract.service import (
 )
 from steptrace_analysis.contract.task import Task, TaskSummary
 from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.explain.shapes import Explanation
 from steptrace_analysis.jsontext import clean, dumps, loads
 from steptrace_analysis.review.shapes import Changes, Contrast, Review
 from steptrace_app.access.loopback import is_loopback
@@ -114,6 +115,9 @@ class RemoteService:
 
     def get_step(self, task_id: str, step_id: str) -> Step:
         return cast("Step", self._get("/v1/internal/step", id=task_id, step=step_id))
+
+    def explain(self, task_id: str) -> Explanation:
+        return cast("Explanation", self._get("/v1/explain", id=task_id))
 
     def find_similar(self, task_id: str) -> Similar:
         return cast("Similar", self._get("/v1/internal/similar", id=task_id))
