@@ -36,8 +36,6 @@ class Peers(NamedTuple):
 
 def from_twins(run: Run, peers: Peers) -> Iterator[Suspect]:
     """The peers dealt with the same customer or record, so their arguments are comparable."""
-    if not peers.runs:
-        return
     agreed = _agreed_wording(peers.runs)
     pairings = [
         pair(run.actions, peer.actions, partial(_differ, run, peer, agreed)) for peer in peers.runs
@@ -121,11 +119,12 @@ def from_like_requests(run: Run, peers: Peers, *, same_case: bool) -> Iterator[S
         return
     found = partial(suspect, basis="contrast", evidence=peers.runs)
     used = [{call.tool for call in peer.actions} for peer in peers.runs]
-    likely = len(peers.runs) >= _UNANIMOUS and all(tools == used[0] for tools in used)
-    likely = likely and (same_case or bool(used[0]))
+    is_uniform = all(tools == used[0] for tools in used)
+    likely = is_uniform and len(peers.runs) >= _UNANIMOUS and (same_case or bool(used[0]))
     for call in run.actions:
         theirs = [c for peer in peers.runs for c in peer.actions if c.tool == call.tool]
-        if not theirs and call.step.get("side_effect"):
+        # Where the successes' writes vary, one more kind of write is no surprise.
+        if not theirs and call.step.get("side_effect") and (same_case or is_uniform):
             message = f"Called {call_text(call.tool, call.arguments)}; {peers.none_does}."
             yield found("wrong_action", call, message, likely=likely)
         elif len(theirs) >= _UNANIMOUS and (changes := _against_fixed(run, call, theirs)):
@@ -153,7 +152,7 @@ def _against_fixed(run: Run, call: Call, theirs: list[Call]) -> list[Change]:
 
 def from_answers(run: Run, peers: Peers) -> Iterator[Suspect]:
     """For a run whose actions are those of its twins."""
-    if not peers.runs or not run.replies.strip():
+    if not run.replies.strip():
         return
     told = [dict.fromkeys(_figures(peer.replies)) for peer in peers.runs]
     own = set(_figures(run.replies))

@@ -3,25 +3,37 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from steptrace_analysis.explain.habits import Habits
 from steptrace_analysis.explain.likeness import terms
 from steptrace_analysis.explain.phrases import call_text, missing, suspect
 from steptrace_analysis.explain.runs import Run
 from steptrace_analysis.explain.shapes import Suspect
 from steptrace_analysis.wording.formats import words
 
+_NAMED = 3
 
-def guesses(run: Run, siblings: Sequence[Run], writes: Mapping[str, int]) -> Iterator[Suspect]:
-    """``siblings`` are the other failures of the same request. ``writes`` counts each tool's tasks."""
+
+def guesses(
+    run: Run, siblings: Sequence[Run], habits: Habits, writes: Mapping[str, int]
+) -> Iterator[Suspect]:
+    """``siblings`` are other failures of the same request. ``writes`` counts each tool's tasks."""
     own = [call for call in run.actions if call.step.get("side_effect")]
+    # Of a run of calls to one tool, the one on an unusual record stands out.
+    alike = [call for call in own[:20] if call.tool == own[0].tool]
+    unusual = [call for call in alike if len(alike) > 1 and habits.is_unusual(run, call)]
+    why = dict.fromkeys(own, "is a later write") | dict.fromkeys(own[:1], "is the first write")
+    if len(unusual) < len(alike):
+        why |= dict.fromkeys(unusual, "is on an unusual record")
+        own = list(dict.fromkeys([*unusual[:1], *own]))
     wrong = [
         suspect(
             "wrong_action",
             call,
-            f"A guess: {call_text(call.tool, call.arguments)} is"
-            f" {'a later' if number else 'the first'} write, and nothing shows that it was right.",
+            f"A guess: {call_text(call.tool, call.arguments)} {why[call]}, and nothing shows that"
+            " it was right.",
             "guess",
         )
-        for number, call in enumerate(own)
+        for call in own
     ]
     yield from wrong[:2]
     yield from _left_out(run, siblings, writes)
@@ -29,26 +41,27 @@ def guesses(run: Run, siblings: Sequence[Run], writes: Mapping[str, int]) -> Ite
 
 
 def _left_out(run: Run, siblings: Sequence[Run], writes: Mapping[str, int]) -> Iterator[Suspect]:
-    done = {call.tool for call in run.actions}
-    tried = [
-        list(dict.fromkeys(call.tool for call in other.calls if call.step.get("side_effect")))
-        for other in siblings
-    ]
-    for tool, _ in Counter(tool for tools in tried for tool in tools).most_common():
-        if tool not in done:
-            having = [other for other, tools in zip(siblings, tried, strict=True) if tool in tools]
-            because = "other runs of this request call it, though they failed too"
-            yield _as_guess(missing(run, tool, None, because, "guess", evidence=having))
-    if done:
-        return
+    """What other runs of the request write, the earliest first; then what the user's words name."""
+    done = Counter(call.tool for call in run.actions)
+    votes: dict[str, float] = {}
+    having: dict[str, list[Run]] = {}
+    for other in siblings:
+        tried = {(c.tool, c.subject): c.tool for c in other.calls if c.step.get("side_effect")}
+        for place, tool in enumerate(Counter(tried.values()) - done, 1):
+            votes[tool] = votes.get(tool, 0) + 1 / place**2
+            having.setdefault(tool, []).append(other)
+    for tool in sorted(votes, key=lambda tool: -votes[tool]):
+        because = "other runs of this request call it, though they failed too"
+        yield _as_guess(missing(run, tool, None, because, "guess", evidence=having[tool]))
     asked = terms(run.request)
-    named = {tool: terms(words(tool)) for tool in writes}
-    shared = Counter(term for parts in named.values() for term in parts)
+    named = {tool: terms(words(tool)) for tool in writes if tool not in done}
+    shared = Counter(term for tool in writes for term in terms(words(tool)))
     fit = {
-        t: sum(1 / shared[x] for x in parts & asked) / len(parts or "-")
-        for t, parts in named.items()
+        tool: sum(1 / shared[term] for term in parts & asked) / len(parts)
+        for tool, parts in named.items()
+        if parts & asked
     }
-    for tool in sorted((t for t in fit if fit[t]), key=lambda t: (-fit[t], -writes[t], t))[:2]:
+    for tool in sorted(fit, key=lambda tool: (-fit[tool], -writes[tool], tool))[:_NAMED]:
         yield _as_guess(missing(run, tool, None, "the user's words suggest it", "guess"))
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from steptrace_analysis.comparing.meaning import plain
@@ -14,8 +15,9 @@ from steptrace_analysis.explain.shapes import Suspect
 _HABIT = 5
 """In how many successes something has to happen, without exception."""
 _FIRM_HABIT = 8
+_MOST_WRITES = 50
 _YES = re.compile(
-    r"\b(yes|yeah|yep|ok(ay)?|sure|confirm\w*|proceed|go ahead|please do|do it|agree\w*|correct)\b"
+    r"\b(yes|yeah|yep|oui|sí|ja|ok(ay)?|sure|confirm\w*|proceed|go ahead|please do|do it|agree\w*|correct)\b"
     r"|(?<![不没])(确认|确定|是的|好的|可以|同意|行)|没问题",
     re.IGNORECASE,
 )
@@ -81,6 +83,8 @@ class _Breach(NamedTuple):
     what: str
     habit: str
     arguments: Any = None
+    is_exact: bool = True
+    """False if it rests on reading the user's words."""
 
 
 class Habits:
@@ -91,39 +95,71 @@ class Habits:
         self._uses: dict[str, list[_Use]] = {}
 
     def broken_by(self, run: Run) -> Iterator[Suspect]:
-        due = []
-        for call in run.actions[:50]:
-            if call.tool not in self._uses:
-                found = ((r, c) for r in self._successes for c in r.actions[:50])
-                self._uses[call.tool] = [_Use(r, c) for r, c in found if c.tool == call.tool]
-            uses = [use for use in self._uses[call.tool] if use.run.task_id != run.task_id]
+        due, told = [], set()
+        for call in run.actions[:_MOST_WRITES]:
+            uses = self._uses_of(call.tool, run)
             runs = list(dict.fromkeys(use.run for use in uses))
             if len(runs) < _HABIT:
                 continue
             own, every = _Use(run, call), f"in all {len(runs):,} successes that call it"
-            more: dict[str, Any] = {"likely": len(runs) >= _FIRM_HABIT, "evidence": runs}
+            is_firm = len(runs) >= _FIRM_HABIT
             checks = (_state, _copied_argument, _look_up, _confirmation)
-            if breach := next((b for check in checks for b in check(own, uses)), None):
+            breach = next((breach for check in checks for breach in check(own, uses)), None)
+            if breach and (call.tool, breach.what) not in told:
+                told.add((call.tool, breach.what))
                 named = call_text(call.tool, call.arguments)
-                message = f"Called {named} {breach.what}; {every}, {breach.habit}."
                 yield suspect(
-                    "wrong_action", call, message, "habit", arguments=breach.arguments, **more
+                    "wrong_action",
+                    call,
+                    f"Called {named} {breach.what}; {every}, {breach.habit}.",
+                    "habit",
+                    # An earlier write that no habit covers may be the real mistake.
+                    likely=is_firm and breach.is_exact and self._covers(run, call),
+                    evidence=runs,
+                    arguments=breach.arguments,
                 )
             always = set.intersection(*(use.followed_by for use in uses))
             for tool in sorted(always - {c.tool for c in run.calls}):
                 because = f"it follows {call.tool} in all {len(runs):,} successes that call that"
-                due.append(missing(run, tool, None, because, "habit", **more))
+                due.append(
+                    missing(run, tool, None, because, "habit", likely=is_firm, evidence=runs)
+                )
         yield from due
+
+    def is_unusual(self, run: Run, call: Call) -> bool:
+        """Whether no success made this write on a record in such a combination of states."""
+        uses, own = self._uses_of(call.tool, run), _Use(run, call).state
+        states = [source for source in own if _values_of_state(source, uses)][:20]
+        return any(
+            all((use.state.get(a), use.state.get(b)) != (own[a], own[b]) for use in uses)
+            for a, b in combinations(states, 2)
+        )
+
+    def _covers(self, run: Run, call: Call) -> bool:
+        earlier = run.actions[: run.actions.index(call)]
+        return all(len(self._uses_of(other.tool, run)) >= _HABIT for other in earlier)
+
+    def _uses_of(self, tool: str, but: Run) -> list[_Use]:
+        if tool not in self._uses:
+            found = ((run, call) for run in self._successes for call in run.actions[:_MOST_WRITES])
+            self._uses[tool] = [_Use(run, call) for run, call in found if call.tool == tool]
+        return [use for use in self._uses[tool] if use.run.task_id != but.task_id]
+
+
+def _values_of_state(source: Source, uses: list[_Use]) -> list[Any]:
+    """For each record. A field is a state if it has a few values, which records share."""
+    records = {use.call.subject: use.state[source] for use in uses if source in use.state}
+    values = list(records.values())
+    return values if len(values) >= max(_HABIT, 2 * len(set(values))) else []
 
 
 def _state(own: _Use, uses: list[_Use]) -> Iterator[_Breach]:
-    """A field counts as a state when many records share each of its few values."""
     for source, value in own.state.items():
-        records = {use.call.subject: use.state[source] for use in uses if source in use.state}
-        seen = Counter(map(plain, records.values()))
-        is_state = len(records) >= _HABIT * len(seen) and min(seen.values(), default=0) > 1
-        if is_state and plain(value) not in seen:
-            usual = " or ".join(dict.fromkeys(map(value_text, records.values())))
+        values = _values_of_state(source, uses)
+        seen = Counter(map(plain, values))
+        has_seen_all = len(values) >= _HABIT * len(seen) and min(seen.values(), default=0) > 1
+        if has_seen_all and plain(value) not in seen:
+            usual = " or ".join(dict.fromkeys(map(value_text, values)))
             yield _Breach(f"while its {source[1]} was {value_text(value)}", f"it is {usual}")
 
 
@@ -158,4 +194,6 @@ def _look_up(own: _Use, uses: list[_Use]) -> Iterator[_Breach]:
 
 def _confirmation(own: _Use, uses: list[_Use]) -> Iterator[_Breach]:
     if not own.is_confirmed and all(use.is_confirmed for use in uses):
-        yield _Breach("without the user's confirmation", "the user has just said yes")
+        yield _Breach(
+            "without the user's confirmation", "the user has just said yes", is_exact=False
+        )

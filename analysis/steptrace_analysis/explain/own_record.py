@@ -6,7 +6,7 @@ from steptrace.event import Step
 from steptrace.event.facts import has_failed, is_counted, is_model_call
 from steptrace_analysis.contract.task import Score
 from steptrace_analysis.evals.runs import ORIGIN
-from steptrace_analysis.explain.phrases import call_text, suspect
+from steptrace_analysis.explain.phrases import call_text, missing, suspect
 from steptrace_analysis.explain.runs import Call, Run
 from steptrace_analysis.explain.shapes import Basis, Kind, Suspect
 from steptrace_analysis.tasks.diagnosis import MILD_FINDINGS
@@ -24,7 +24,7 @@ def from_scores(run: Run) -> Iterator[Suspect]:
     latest = {(s["name"], s.get("step_id"), _basis(s)): s for s in run.task["scores"]}
     for (name, step_id, basis), score in reversed(latest.items()):
         step, value = steps.get(step_id or ""), score["value"]
-        said = [score.get("cause"), isinstance(value, str) and value, score.get("comment")]
+        said = [score.get("cause"), value if isinstance(value, str) else None, score.get("comment")]
         # A word on a step, such as `wrong_amount`, names what is wrong with it.
         is_fault = truth(value) is False or (truth(value) is None and step and basis == "label")
         if is_fault and (step or score.get("cause") or score.get("comment")):
@@ -60,8 +60,13 @@ def from_failed_calls(run: Run, *, writes: bool) -> Iterator[Suspect]:
             open_.pop((call.tool, None), None)
         elif call.may_write == writes:
             open_.setdefault(key, []).append(call)
+    found = {step_id for finding in run.task["findings"] for step_id in finding["step_ids"]}
     for failed in open_.values():
         last = failed[-1]
+        if writes and len(failed) > 1 and last.step["step_id"] in found:
+            # The finding has told of the failures, so this tells of their effect.
+            yield missing(run, last.tool, last.arguments, "no later call made it good", "rule")
+            continue
         often = f" {len(failed):,} times" if len(failed) > 1 else ""
         if has_failed(last.step):
             what = f"failed{often} ({error_text(last.step)})"

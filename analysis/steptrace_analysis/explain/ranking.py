@@ -31,21 +31,22 @@ class Others(Protocol):
 
 
 def suspects(run: Run, others: Others) -> list[Suspect]:
-    found: dict[tuple[str | None, str | None], Suspect] = {}
+    found: list[Suspect] = []
     for suspect in _by_strength(run, others):
-        is_missing = suspect["kind"] == "missing_action"
-        key = (None, suspect["tool_name"]) if is_missing else (suspect["step_id"], None)
         if found:  # A later mistake may well follow from the first.
             suspect["confidence"] = "possible"
-        # A refused write is one suspect, whether as an error or as a missing action.
-        if not any(
-            s["step_id"] == key[0] and s["tool_name"] == suspect["tool_name"]
-            for s in found.values()
-        ):
-            found.setdefault(key, suspect)
+        if not any(_is_the_same(suspect, other) for other in found):
+            found.append(suspect)
         if len(found) == _MOST:
             break
-    return list(found.values())
+    return found
+
+
+def _is_the_same(one: Suspect, other: Suspect) -> bool:
+    if one["tool_name"] != other["tool_name"]:
+        return False
+    both_missing = one["kind"] == other["kind"] == "missing_action"
+    return both_missing or (one["step_id"] == other["step_id"] and one["kind"] != "missing_action")
 
 
 def _by_strength(run: Run, others: Others) -> Iterator[Suspect]:
@@ -53,38 +54,43 @@ def _by_strength(run: Run, others: Others) -> Iterator[Suspect]:
     yield from (suspect for suspect in scored if suspect["basis"] == "label")
     if task["success"] and task["success_basis"] == "judged":
         return
+    has_failed = task["success"] is False
     has_ended = task["outcome"] not in ("running", "awaiting_approval")
     crash = list(own_record.from_crash(run))
-    stated = list(from_expectations(run)) if has_ended else []
-    stated += (suspect for suspect in scored if suspect["basis"] == "expected")
-    compared = stated or (list(_compared(run, others)) if task["success"] is False else [])
+    compared = list(from_expectations(run)) if has_ended else []
+    compared += (suspect for suspect in scored if suspect["basis"] == "expected")
+    is_settled = bool(compared or crash)
+    if has_failed and not compared:
+        compared, had_twins = _compared(run, others)
+        is_settled |= had_twins
     # What a crash kept the agent from doing is no mistake of its own.
     yield from (s for s in compared if not crash or s["kind"] == "wrong_action")
     yield from (suspect for suspect in scored if suspect["basis"] == "judge")
     yield from own_record.from_findings(run, mild=False)
     yield from own_record.from_failed_calls(run, writes=True)
     yield from crash
-    if task["success"] is not False:
+    if not has_failed:
         return
     reads = list(own_record.from_failed_calls(run, writes=False))
     went_on = bool(run.actions) and task["outcome"] in ("completed", "escalated")
     yield from () if went_on else reads
-    if not compared and not crash:
-        yield from guesses(run, others.same_request(run, success=False), others.writes(run))
+    if not is_settled and (task["success_basis"] == "judged" or not task["tool_failures"]):
+        siblings = others.same_request(run, success=False)
+        yield from guesses(run, siblings, others.habits(run), others.writes(run))
     yield from reads
     yield from own_record.from_findings(run, mild=True)
 
 
-def _compared(run: Run, others: Others) -> Iterator[Suspect]:
-    of = "this case" if run.task["case_id"] else "this request"
+def _compared(run: Run, others: Others) -> tuple[list[Suspect], bool]:
+    """Also says whether there were twins, which leave nothing to guess."""
     successes = others.same_request(run, success=True)
-    if twins := [other for other in successes if same_subject(run, other)]:
-        found = list(contrast.from_twins(run, Peers(twins, of)))
-        failed = any(own_record.from_failed_calls(run, writes=True))
-        yield from found or (() if failed else contrast.from_answers(run, Peers(twins, of)))
-        return
-    if successes:
-        yield from contrast.from_like_requests(run, Peers(successes, of), same_case=True)
-    elif like := others.like_requests(run):
-        yield from contrast.from_like_requests(run, Peers(like, "like requests"), same_case=False)
-    yield from others.habits(run).broken_by(run)
+    of = "this case" if run.task["case_id"] else "this request"
+    twins = Peers([other for other in successes if same_subject(run, other)], of)
+    if twins.runs:
+        found = list(contrast.from_twins(run, twins))
+        if not found and not any(own_record.from_failed_calls(run, writes=True)):
+            found += contrast.from_answers(run, twins)
+        return found, True
+    peers = Peers(successes, of) if successes else Peers(others.like_requests(run), "like requests")
+    found = list(contrast.from_like_requests(run, peers, same_case=bool(successes)))
+    return [*found, *others.habits(run).broken_by(run)], False

@@ -27,7 +27,7 @@ _TOOLS_WITH_HABITS = 3
 _NEWEST = 500
 _MOST_STEPS_READ = 600
 """For each kind of evidence."""
-_SAME_REQUEST, _LIKE_REQUEST = 0.25, 0.6
+_SAME_REQUEST, _LIKE_REQUEST = 0.15, 0.6
 
 
 class Explainer:
