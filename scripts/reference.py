@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from starlette.testclient import TestClient
 
-from scripts.surface import choices_in, surface
+from scripts.surface import choices_of, surface
 from steptrace_analysis.settings.schema import Settings
 from steptrace_app.access.guard import scope_needed
 from steptrace_app.api.app import create_api
@@ -73,7 +73,7 @@ def cli_page() -> Iterator[str]:
                 if is_flag
                 else parameter.name.upper()
             )
-            choices = choices_in(parameter.type_descriptor.annotation)
+            choices = choices_of(parameter)
             meaning = cell(parameter.help) + (f" One of {', '.join(choices)}." if choices else "")
             default = "required" if parameter.required else parameter.default
             yield f"| `{names}` | {meaning} | {cell(default)} |"

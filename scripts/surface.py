@@ -91,6 +91,13 @@ def choices_in(annotation: object) -> list[str]:
     return [choice for inner in typing.get_args(annotation) for choice in choices_in(inner)]
 
 
+def choices_of(parameter: Any) -> list[str]:
+    """An option whose choices include a name of the user's lists them in its metavar."""
+    if (parameter.metavar or "").endswith(".NAME"):
+        return list(parameter.metavar.split("|"))
+    return choices_in(parameter.type_descriptor.annotation)
+
+
 def commands() -> Iterator[str]:
     root = typer.main.get_command(app)
     yield from (flag for parameter in root.params for flag in parameter.opts)
@@ -98,7 +105,7 @@ def commands() -> Iterator[str]:
         for parameter in command.params:
             is_flag = parameter.param_type_name == "option"
             names = [*parameter.opts, *parameter.secondary_opts]
-            choices = "|".join(choices_in(parameter.type_descriptor.annotation))
+            choices = "|".join(choices_of(parameter))
             default = "" if parameter.default in (None, False, "") else f"= {parameter.default}"
             words = [name, *(names if is_flag else [parameter.name.upper()]), choices, default]
             yield " ".join(filter(None, words))
@@ -126,6 +133,8 @@ def type_of(schema: dict[str, Any]) -> str:
         text = "|".join(map(type_of, others))
     elif "enum" in schema or "const" in schema:
         text = "|".join(map(str, schema.get("enum") or [schema["const"]]))
+    elif schema.get("title", "").endswith(".NAME"):
+        text = schema["title"]
     elif isinstance(inner, dict):
         text = f"{schema['type']} of {type_of(inner)}"
     else:

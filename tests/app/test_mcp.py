@@ -4,9 +4,9 @@ import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
-from steptrace_app.cli.mcp import mcp
 
 from steptrace_analysis.contract.errors import SteptraceError
+from steptrace_app.cli.serve import mcp
 from steptrace_app.service.connect import connect
 from tests.analysis.made_steps import call, numbered
 
@@ -41,6 +41,8 @@ async def investigate(db):
         add(db, "good", [call("look"), call("pay", result="x" * 100_000, terminal="completed")])
         assert "diverge at step 2, pay" in await ask("diff", a="bad", b="good")
         assert len(await ask("show", task_id="good", step="2")) < 8000
+        unlabelled = json.loads(await ask("stats", group_by="score.label"))
+        assert [group["key"] for group in unlabelled["groups"]] == [None]
         stats = json.loads(await ask("stats", group_by="outcome"))
         assert (stats["tasks"], stats["success_rate"], len(stats["groups"])) == (2, 0.5, 2)
 

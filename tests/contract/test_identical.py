@@ -20,6 +20,7 @@ QUESTIONS = [
     "tasks?q=error:*&limit=500",
     "stats?group_by=model",
     "stats?group_by=hour",
+    "stats?group_by=score.success",
     f"review?{WHOLE}",
     f"cost?{WHOLE}&price_as=gpt-4.1",
     "spend",

@@ -43,6 +43,7 @@ _ALIASES = {
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False, "null": None, "unknown": None}
 _UNITS = {"": 1, "k": 1e3}
 _TIME_UNITS = {"": 1, "ms": 1, "s": 1e3, "m": 60e3, "min": 60e3, "h": 3600e3}
+_DECIMAL = r"-?(?:\d+\.?\d*|\.\d+)"
 _QUOTED = r'"(?P<quoted>(?:[^"\\]|\\.)*)"|“(?P<curly>[^”]*)”'
 _TOKEN = re.compile(
     r"(?P<negated>-(?=\S))?"
@@ -129,7 +130,7 @@ def _value(
 ) -> str | float | bool | datetime | None:
     if name in NUMBER_FIELDS:
         return _number(text, _TIME_UNITS if name == "latency" else _UNITS)
-    if name == "score" and (operator != ":" or re.fullmatch(r"-?[\d.]+", text)):
+    if name == "score" and (operator != ":" or re.fullmatch(_DECIMAL, text)):
         return _number(text, _UNITS)
     if operator != ":":
         raise BadInputError(f"{name} takes a colon; only {', '.join(NUMBER_FIELDS)} compare")
@@ -145,7 +146,7 @@ def _value(
 
 
 def _number(text: str, units: dict[str, float]) -> float:
-    match = re.fullmatch(r"\$?(-?(?:\d+\.?\d*|\.\d+))([a-z]*)", text.lower())
+    match = re.fullmatch(rf"\$?({_DECIMAL})([a-z]*)", text.lower())
     if not match or match[2] not in units or not math.isfinite(float(match[1])):
         raise BadInputError(f"{text!r} is not a number")
     return float(match[1]) * units[match[2]]

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from steptrace.event import Step
 from steptrace_analysis.alerts.shapes import Alert
+from steptrace_analysis.contract.grouping import GroupBy as GroupBy
 from steptrace_analysis.contract.periods import Period as Period
 from steptrace_analysis.contract.records import Record, Rejection
 from steptrace_analysis.contract.task import Counters, Task, TaskSummary
@@ -20,19 +21,6 @@ STEPS_PER_PAGE = 1000
 """How many steps the API returns with a task, unless it is asked for another number."""
 
 Sort = Literal["newest", "oldest", "cost", "steps", "latency", "failures"]
-GroupBy = Literal[
-    Period,
-    "outcome",
-    "step_count",
-    "project",
-    "goal",
-    "agent_id",
-    "version",
-    "model",
-    "policy_version",
-    "user_id",
-    "case_id",
-]
 
 
 @dataclass(frozen=True)
@@ -106,7 +94,10 @@ class Figures(Counters):
 
 class Group(Figures):
     key: str | int | None
-    """The value grouped by. For a period, its local start: ``2026-11-02`` or ``…T09:00+08:00``."""
+    """The value grouped by. For a period, its local start: ``2026-11-02`` or ``…T09:00+08:00``.
+
+    A score's value is given as text. A task with several values is in the group of each.
+    """
 
 
 class Stats(Figures):

@@ -47,6 +47,8 @@ class Score(TypedDict):
     cause: NotRequired[str]
     """A short label for what went wrong, such as ``wrong_refund_amount``."""
     source: NotRequired[str]
+    withdrawn: NotRequired[bool]
+    """Only in a source record, where it undoes every score of the task with this id."""
 
 
 class TaskSummary(Counters):

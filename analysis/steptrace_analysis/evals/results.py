@@ -12,7 +12,7 @@ from steptrace_analysis.tasks.outcomes import COULD_NOT_RUN, default_success, ve
 
 _OVERRULED = ("score.success:true score.success:false", f"scored:success -score_source:{ORIGIN}")
 """The searches for the trials whose ``success`` may not be the test's. Only those are read."""
-_PEOPLE = ("dashboard", "sample")
+PEOPLE = ("dashboard", "sample")
 """The sources of the verdicts that are given on pages."""
 
 
@@ -57,4 +57,4 @@ def _test_scores(task: Task) -> list[Score]:
     own = [score for score in task["scores"] if score.get("source") == ORIGIN]
     if own or run_of(task) or any("success" in step for step in task["steps"]):
         return own
-    return [s for s in task["scores"] if s["name"] == "success" and s.get("source") not in _PEOPLE]
+    return [s for s in task["scores"] if s["name"] == "success" and s.get("source") not in PEOPLE]

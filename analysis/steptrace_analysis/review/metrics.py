@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
 
+from steptrace_analysis.contract.grouping import SCORE_PREFIX as SCORE_PREFIX
 from steptrace_analysis.contract.search import quote
 from steptrace_analysis.wording.formats import duration, money, number, percent
 
-SCORE_PREFIX = "score."
 _PRICED = "unpriced:0 cost>=0"
 
 

@@ -127,6 +127,12 @@ class Count(TypedDict):
     search: TaskSearch
 
 
+class LabelCount(Count):
+    """The tasks that have a score of this ``name`` with this text as its value."""
+
+    value: str
+
+
 class Signature(TypedDict):
     outcome: str
     tool: str | None
@@ -186,6 +192,7 @@ class Changes(TypedDict):
 class Review(Changes):
     outcomes: list[Count]
     findings: list[Count]
+    labels: list[LabelCount]
     failures: list[Signature]
     other_failures: int
     """The failed tasks whose signature is too rare to be listed."""

@@ -18,6 +18,7 @@ from steptrace_analysis.review.shapes import (
 )
 from steptrace_analysis.tasks.totals import ratio
 from steptrace_analysis.wording.formats import count, money, number, percent, words
+from steptrace_analysis.wording.scores import score_text
 from steptrace_analysis.wording.sheets import Entry, Headline, Sheet, SheetCell, Spark, spend
 from steptrace_analysis.wording.tones import OUTCOME_TONES, Tone
 
@@ -91,6 +92,7 @@ def sheets(review: Review) -> list[Sheet]:
     """Those that have rows."""
     every = [
         _failures(review),
+        _labels(review),
         _figures(review),
         _tools(review),
         _agents(review),
@@ -258,6 +260,16 @@ def _counts(kind: str, counts: Sequence[Count], review: Review) -> Sheet:
         for each in counts
     ]
     return Sheet(f"{kind}s", "tasks", [kind, "Before", "After"], rows)
+
+
+def _labels(review: Review) -> Sheet:
+    labels = review["labels"]
+    counts = _counts("Label", list(labels), review)
+    rows: list[list[SheetCell]] = [
+        [Entry(score_text(label["name"], label["value"]), label["search"]), *row[1:]]
+        for label, row in zip(labels, counts.rows, strict=True)
+    ]
+    return Sheet("Labels", "tasks with each, on the task or on a step", counts.columns, rows)
 
 
 def _interval(side: Side) -> str:

@@ -8,7 +8,7 @@ import yaml
 
 from steptrace.event import Step
 from steptrace.event.facts import has_answer, has_failed, is_counted, is_tool_call, was_held
-from steptrace_analysis.contract.task import Task
+from steptrace_analysis.contract.task import Score, Task
 from steptrace_analysis.findings.unknown_side_effect import timed_out
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.wording.formats import UNKNOWN, money, one_line
@@ -16,14 +16,16 @@ from steptrace_analysis.wording.labels import error_text, step_label
 
 _MAX_ROWS = 500
 _MAX_VALUE_CHARS = 300
-_SECTIONS = ("findings", "policy", "actions", "side_effects")
+_SECTIONS = ("findings", "labels", "policy", "actions", "side_effects")
 
 
 def evidence_card(task: Task) -> dict[str, Any]:
     """JSON values only. The task needs its whole steps, not an outline."""
     numbered = list(enumerate((s for s in task["steps"] if is_counted(s)), 1))
+    places = {step["step_id"]: (number, step) for number, step in numbered}
     sections = {
         "findings": [{"type": f["type"], "message": f["message"]} for f in task["findings"]],
+        "labels": [_label(score, places.get(score.get("step_id", ""))) for score in task["scores"]],
         "policy": [_verdict(n, s) for n, s in numbered if _is_about_policy(s)],
         "actions": [_action(n, s) for n, s in numbered if s["kind"] != "model" or has_failed(s)],
         "side_effects": [_side_effect(n, s) for n, s in numbered if s.get("side_effect")],
@@ -75,6 +77,20 @@ def evidence_markdown(task: Task) -> str:
     if unclassified:
         lines += ["", f"Tool calls that don't say whether they have side effects: {unclassified}."]
     return "\n".join(lines) + "\n"
+
+
+def _label(score: Score, place: tuple[int, Step] | None) -> dict[str, Any]:
+    cells: dict[str, Any] = {
+        "name": score["name"],
+        "value": score["value"],
+        "note": score.get("comment"),
+        "source": score.get("source"),
+        "given_at": score.get("created_at"),
+    }
+    if place:
+        return _row(*place, **cells)
+    cells["step_id"] = score.get("step_id")
+    return {name: _brief(value) for name, value in cells.items() if value is not None}
 
 
 def _is_about_policy(step: Step) -> bool:

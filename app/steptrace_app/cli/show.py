@@ -30,7 +30,7 @@ def show(
     with open_service(db, url) as service:
         if as_json:
             if step is not None:
-                print_json(find_step(service, task_id, step)[0])
+                print_json(find_step(service, service.get_outline(task_id), step)[0])
             else:
                 print_json(service.get_task(task_id, limit=None if everything else STEPS_PER_PAGE))
             return

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from steptrace_analysis.contract.service import GroupBy, Selection
+from steptrace_analysis.contract.grouping import CHOICES
+from steptrace_analysis.contract.service import Selection
 from steptrace_app.cli.options import AsJson, Db, Query, Since, Until, Url, open_service
 
 
@@ -12,7 +13,10 @@ def stats(
     query: Query = "",
     since: Since = None,
     until: Until = None,
-    group_by: Annotated[GroupBy | None, typer.Option(help="Add a row for each of these.")] = None,
+    group_by: Annotated[
+        str | None,
+        typer.Option(metavar="|".join(CHOICES), help="Add a row for each of these."),
+    ] = None,
     as_json: AsJson = False,
     db: Db = None,
     url: Url = None,

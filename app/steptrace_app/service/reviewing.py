@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Literal, cast
 
+from steptrace_analysis.contract.grouping import SCORE_PREFIX
 from steptrace_analysis.contract.periods import Period
 from steptrace_analysis.contract.search import quote
 from steptrace_analysis.review.changes import course
@@ -10,6 +11,7 @@ from steptrace_analysis.review.metrics import ERROR_CODE, FAILED_TOOL, search_fo
 from steptrace_analysis.review.shapes import (
     Changes,
     Count,
+    LabelCount,
     Part,
     Path,
     Review,
@@ -25,6 +27,7 @@ from steptrace_store.queries.review import breakdowns
 _MOST_SIGNATURES = 15
 _MOST_PATHS = 10
 _MOST_PARTS = 25
+_MOST_LABELS = 25
 
 
 def changes(sides: Sides) -> Changes:
@@ -46,6 +49,7 @@ def review(sides: Sides) -> Review:
                 for row in breakdowns.outcomes(sides.scope)
             ],
             findings=_findings(sides),
+            labels=_labels(sides),
             failures=failures,
             other_failures=after["rated"] - after["succeeded"] - listed,
             tools=_parts(sides, "tool", comparison.bucket),
@@ -57,6 +61,15 @@ def review(sides: Sides) -> Review:
 def _count(sides: Sides, field: str, name: str, before: int, after: int) -> Count:
     search = narrowed(sides.searches[after > 0], search_for(field, name))
     return Count(name=name, before=before, after=after, search=search)
+
+
+def _labels(sides: Sides) -> list[LabelCount]:
+    found = []
+    for row in breakdowns.labels(sides.scope, _MOST_LABELS):
+        name, value, before, after = row["name"], row["value"], row["before"], row["after"]
+        search = narrowed(sides.searches[after > 0], search_for(SCORE_PREFIX + name, value))
+        found.append(LabelCount(name=name, value=value, before=before, after=after, search=search))
+    return found
 
 
 def _findings(sides: Sides) -> list[Count]:

@@ -7,11 +7,14 @@ from rich.text import Text
 
 from steptrace.event import Step
 from steptrace.event.facts import has_failed, has_usage, step_numbers
+from steptrace_analysis.contract.task import Score
 from steptrace_analysis.messages import normalise_messages
 from steptrace_analysis.tasks.tree import is_plumbing, tree_order
 from steptrace_analysis.wording.formats import count, duration, money, number, one_line
 from steptrace_analysis.wording.labels import error_text, gist, step_label
+from steptrace_analysis.wording.scores import by_step
 from steptrace_app.terminal.console import plain
+from steptrace_app.terminal.score_view import score_mark
 
 _MAX_INDENT = 8
 
@@ -21,10 +24,12 @@ class _Row(NamedTuple):
     depth: int
 
 
-def step_tree(steps: Sequence[Step], focus_id: str | None, limit: int | None) -> Iterator[Text]:
+def step_tree(
+    steps: Sequence[Step], focus_id: str | None, limit: int | None, scores: Sequence[Score] = ()
+) -> Iterator[Text]:
     """At most ``limit`` rows, around the step in focus."""
     rows = _rows(steps, focus_id)
-    numbers = step_numbers(steps)
+    numbers, scores_of = step_numbers(steps), by_step(scores)
     at = next((index for index, row in enumerate(rows) if row.step["step_id"] == focus_id), 0)
     shown = window(len(rows), at, limit)
     several_agents = len({row.step.get("agent_id") for row in rows} - {None}) > 1
@@ -37,7 +42,9 @@ def step_tree(steps: Sequence[Step], focus_id: str | None, limit: int | None) ->
         line.append("  " * min(depth, _MAX_INDENT))
         if several_agents and "agent_id" in step:
             line.append(plain(f"[{one_line(step['agent_id'], 40)}] ", "cyan"))
-        yield line.append_text(Text(" ").join(_parts(step)))
+        name, *rest = _parts(step)
+        marks = map(score_mark, scores_of[step["step_id"]])
+        yield line.append_text(Text(" ").join([name, *marks, *rest]))
     if shown.stop < len(rows):
         yield Text(f"  … {count(len(rows) - shown.stop, 'later row')}", "dim")
     listed = {row.step["step_id"] for row in rows}

@@ -1,6 +1,7 @@
 """A task for the terminal: diagnosis, findings, figures, steps, and the step to look at."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from rich.text import Text
 
@@ -10,7 +11,9 @@ from steptrace_analysis.contract.errors import NotFoundError
 from steptrace_analysis.contract.service import Selection, Service
 from steptrace_analysis.contract.task import Finding, Task, TaskSummary
 from steptrace_analysis.wording.formats import count, duration, local_time, money, number, one_line
+from steptrace_analysis.wording.scores import by_step
 from steptrace_app.terminal.console import console, plain
+from steptrace_app.terminal.score_view import score_lines
 from steptrace_app.terminal.step_tree import step_tree
 from steptrace_app.terminal.step_view import step_view
 
@@ -38,10 +41,11 @@ def task_view(
         yield from (_finding(finding, numbers) for finding in listed)
         if more := len(task["findings"]) - len(listed):
             yield Text(f"  … {more:,} more", "dim")
+    yield from score_lines(task["scores"], numbers, brief=max_rows is not None)
     has_news = not is_sound or task["outcome"] != "completed" or task["tool_failures"] > 0
     focus_id = task["diagnosis"]["step_id"] if has_news else None
     yield Text("\nSteps", "bold")
-    yield from step_tree(task["steps"], focus_id, max_rows)
+    yield from step_tree(task["steps"], focus_id, max_rows, task["scores"])
     if focus_id is not None:
         yield Text()
         step = service.get_step(task["task_id"], focus_id)
@@ -51,12 +55,15 @@ def task_view(
 def one_step_view(
     service: Service, task_id: str, step: str, *, max_chars: int | None
 ) -> Iterator[Text]:
-    return step_view(*find_step(service, task_id, step), max_chars)
-
-
-def find_step(service: Service, task_id: str, step: str) -> tuple[Step, int | None]:
-    """The whole step with this id or, failing that, this number; and its number."""
     task = service.get_outline(task_id)
+    found, place = find_step(service, task, step)
+    own = by_step(task["scores"])[found["step_id"]]
+    labels = score_lines(own, step_numbers(task["steps"]), brief=max_chars is not None)
+    return chain(step_view(found, place, max_chars), labels)
+
+
+def find_step(service: Service, task: Task, step: str) -> tuple[Step, int | None]:
+    """The whole step with this id or, failing that, this number; and its number."""
     numbers = step_numbers(task["steps"])
     ids = {str(n): step_id for step_id, n in numbers.items()}
     ids |= {known["step_id"]: known["step_id"] for known in task["steps"]}

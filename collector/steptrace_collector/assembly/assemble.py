@@ -121,15 +121,20 @@ def _score(record: Record) -> Score:
 def _scores_by_task(
     scores: list[Score], steps: dict[str, list[Step]]
 ) -> defaultdict[str, list[Score]]:
-    """A score may name its task by trace id. Of scores that share an id, the latest stands."""
+    """A score may name its task by trace id. Of scores that share an id, the latest stands.
+
+    A withdrawal is final, so that sending or importing the score again doesn't bring it back.
+    """
     by_task: defaultdict[str, list[Score]] = defaultdict(list)
     if not scores:
         return by_task
     owners = {s.get("trace_id"): task for task in sorted(steps, reverse=True) for s in steps[task]}
     owners.update({task_id: task_id for task_id in steps})
     latest = {}
+    withdrawn = {(owners.get(s["task_id"]), s["score_id"]) for s in scores if s.get("withdrawn")}
     for score in sorted(scores, key=lambda score: (score["created_at"], canonical_json(score))):
-        if task_id := owners.get(score["task_id"]):
+        task_id = owners.get(score["task_id"])
+        if task_id and (task_id, score["score_id"]) not in withdrawn:
             score["task_id"] = task_id
             latest[task_id, score["score_id"]] = score
     for (task_id, _), score in latest.items():

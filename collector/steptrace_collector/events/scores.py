@@ -38,6 +38,7 @@ def score_record(sent: dict[str, Any], notation: Notation) -> Record:
         "comment": _text,
         "cause": _text,
         "source": _text,
+        "withdrawn": READERS["success"],
     }
     score: dict[str, Any] = {}
     for name, read in readers.items():
@@ -48,6 +49,10 @@ def score_record(sent: dict[str, Any], notation: Notation) -> Record:
                 raise FieldError(f"{name} is {quoted(given[name])}: {error}") from None
     if is_verdict:
         score["name"] = "success"
+    if not score.get("withdrawn"):
+        score.pop("withdrawn", None)
+    elif "score_id" not in score:
+        raise FieldError("score_id is missing: to withdraw a score, give the id that it has")
     if "score_id" not in score:
         score["score_id"] = content_id(score)
     return Record("score", score["task_id"], score["score_id"], score)

@@ -11,7 +11,7 @@ from steptrace_collector.importers.items import Item
 LISTS: tuple[str, ...] = ()
 _SCORE_KEYS = frozenset(
     {"task_id", "run_id", "trace_id", "name", "value", "score_id", "step_id"}
-    | {"created_at", "ts", "timestamp", "comment", "cause", "source"}
+    | {"created_at", "ts", "timestamp", "comment", "cause", "source", "withdrawn"}
 )
 
 
@@ -21,6 +21,6 @@ def recognises(item: Item) -> bool:
 
 def decode(item: Item, notation: Notation, occurrences: Occurrences) -> Decoded:
     value = item.with_task_id()
-    if len(value) <= 10 and {"name", "value"} <= set(map(snake_case, value)) <= _SCORE_KEYS:
+    if len(value) <= 11 and {"name", "value"} <= set(map(snake_case, value)) <= _SCORE_KEYS:
         return Decoded([score_record(value, notation)])
     return Decoded([step_record(value, item.notation or notation, occurrences)])

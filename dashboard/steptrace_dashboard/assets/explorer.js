@@ -19,6 +19,12 @@ class Explorer {
     this.tree = new Tree((row) => this.select(row));
     this.title = el("div.detail-title");
     this.body = el("div.detail-body");
+    this.labels = el("div.step-labels");
+    this.labelling = el("div.step-labels", { hidden: true });
+    this.labelling.onsubmit = () => (this.labelling.hidden = true);
+    this.labelling.onkeydown = ({ key }) => {
+      if (key === "Escape") this.labelling.hidden = true;
+    };
     this.plumbing = el("button.chip", { "aria-pressed": "false" });
     this.plumbing.onclick = () => {
       this.tree.showPlumbing = !this.tree.showPlumbing;
@@ -38,7 +44,12 @@ class Explorer {
     const foot = el("div.tree-foot", {}, [help, this.plumbing]);
     this.element = el("div.explorer", {}, [
       el("div.tree-pane", {}, [head, this.tree.element, foot]),
-      el("section.detail", { "aria-label": "Step detail" }, [this.title, this.body]),
+      el("section.detail", { "aria-label": "Step detail" }, [
+        this.title,
+        this.labelling,
+        this.labels,
+        this.body,
+      ]),
     ]);
   }
 
@@ -56,6 +67,7 @@ class Explorer {
     // A reader in the middle of a step is not disturbed by later steps arriving.
     if (row && row.time === before.time && row.error === before.error) {
       this.tree.selected = row;
+      this.drawLabels(row);
       this.tree.layout();
     } else {
       this.follow(new URL(location.href));
@@ -107,6 +119,7 @@ class Explorer {
     const failure = "This step could not be loaded. Check that the server is running.";
     const absent = `This task has no step “${missing}”, so another one is shown.`;
     this.title.replaceChildren(...this.titleOf(row));
+    this.drawLabels(row);
     this.body.replaceChildren(
       ...(missing ? [el("div.notice.warn", {}, [absent])] : []),
       Array.isArray(node) ? build(node) : el("div.notice.bad", {}, [failure]),
@@ -116,7 +129,24 @@ class Explorer {
     this.body.scrollTop = scrollTop;
   }
 
+  drawLabels(row) {
+    this.labels.replaceChildren(...(row.labels ? [build(row.labels)] : []));
+    if (this.labelling.dataset.step === row.id) return;
+    // Each step gets a new form, so a note typed for one step is never saved on another.
+    const form = build(this.outline.labelForm);
+    form.elements.step.value = this.labelling.dataset.step = row.id;
+    this.labelling.replaceChildren(form);
+    this.labelling.hidden = true;
+  }
+
+  toggleLabelForm() {
+    this.labelling.hidden = !this.labelling.hidden;
+    this.labelling.querySelector("[name=value]")?.focus();
+  }
+
   titleOf(row) {
+    const label = el("button.chip", { title: "Label this step (l)" }, ["Label"]);
+    label.onclick = () => this.toggleLabelForm();
     const button = (text, label, direction) => {
       const element = el("button.chip", { "aria-label": label, title: label }, [text]);
       element.onclick = () => this.move(direction);
@@ -128,6 +158,7 @@ class Explorer {
       el("span.muted", {}, [place]),
       ...(row.findings ?? []).map((type) => el("span.badge.warn", {}, [type])),
       el("span.spacer"),
+      label,
       button("↑", "Previous step", -1),
       button("↓", "Next step", 1),
     ];
@@ -153,6 +184,7 @@ const KEYS = {
   ArrowLeft: ({ tree }) => tree.collapse(tree.selected, true),
   ArrowRight: ({ tree }) => tree.collapse(tree.selected, false),
   e: (view) => view.nextError(),
+  l: (view) => view.toggleLabelForm(),
 };
 
 const showing = () => current?.element.isConnected && current.tree.selected;

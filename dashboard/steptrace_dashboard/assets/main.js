@@ -7,7 +7,14 @@ import "./navigation.js";
 const renderers = { nodes: build, explorer };
 const drawn = new WeakMap();
 
-export default function ({ data, parentElement }) {
+export default function ({ data, parentElement, setTriggerValue }) {
+  parentElement.onsubmit = (event) => {
+    const form = event.target;
+    if (!form.matches("[data-submit]")) return;
+    setTriggerValue("submit", Object.fromEntries(new FormData(form)));
+    form.reset();
+    form.closest("details.menu")?.removeAttribute("open");
+  };
   const signature = JSON.stringify(data);
   const last = drawn.get(parentElement);
   if (last?.signature === signature && last.element.parentNode) return;

@@ -51,6 +51,8 @@ document.addEventListener("submit", async (event) => {
   const form = event.target.closest(".steptrace form");
   if (!form) return;
   event.preventDefault();
+  // main.js sends these to the page's script.
+  if (form.matches("[data-submit]")) return;
   const fields = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
   if (form.matches(".search") && (await openTask(fields.get("q") ?? ""))) return;
   go(form.getAttribute("action") + (fields.size ? `?${fields}` : ""));

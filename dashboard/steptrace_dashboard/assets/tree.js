@@ -44,7 +44,8 @@ export class Tree {
   }
 
   matches(row) {
-    return `${row.label} ${row.note} ${row.error ?? ""}`.toLowerCase().includes(this.filter);
+    const text = [row.label, row.note, row.error, ...(row.marks ?? [])].join(" ");
+    return text.toLowerCase().includes(this.filter);
   }
 
   collapse(row, collapsed) {
@@ -89,6 +90,7 @@ export class Tree {
       el("span.step-label", {}, [row.label]),
       row.error && el("span.badge.bad", {}, [row.error]),
       row.flag && el("span.badge.warn", {}, [row.flag]),
+      ...(row.marks ?? []).map((mark) => el("span.badge.accent", {}, [mark])),
       el("span.step-note", {}, [row.note]),
     ]);
     const bar = row.bar && el("i", { style: `left:${row.bar[0]}%;width:${row.bar[1]}%` });

@@ -8,7 +8,7 @@ from steptrace_analysis.contract.task import Task
 from steptrace_dashboard.shell.host import Host
 from steptrace_dashboard.shell.links import compare_link, link
 from steptrace_dashboard.shell.view import mount, show
-from steptrace_dashboard.task import header
+from steptrace_dashboard.task import header, labels
 from steptrace_dashboard.task.actions import case_menu, evidence_menu, verdict_menu
 from steptrace_dashboard.task.lanes import lanes
 from steptrace_dashboard.task.neighbours import neighbour_links
@@ -47,13 +47,18 @@ def render(host: Host) -> None:
         header.diagnosis(task, context),
     )
     actions, replayed = st.container(), st.container()
+    # Always there, so that a first label doesn't make Streamlit draw the steps anew.
+    with st.container(key="task-labels"):
+        labels.task_labels(service, task)
     # The steps come before anything that needs another query.
     if strip := lanes(task, context):
         show("lanes", strip)
     tree = outline(task)
     if whole:
         add_details(tree["rows"], task, host.settings.timezone)
-    mount("explorer", "explorer", tree | {"asked": asked})
+    labels.add_labels(tree["rows"], task)
+    tree |= {"asked": asked, "labelForm": labels.label_form(task_id, "Label this step")}
+    mount("explorer", "explorer", tree, labels.saving(service))
     similar = service.find_similar(task_id)
     with (
         actions,
@@ -70,6 +75,7 @@ def render(host: Host) -> None:
             "compare", el("div.row.end", el("a.button", label, href=other or compare_link(task_id)))
         )
         case_menu(service, task_id)
+        labels.label_menu(service, task_id)
         verdict_menu(service, task_id)
         evidence_menu(service, task_id)
     pictures(task)

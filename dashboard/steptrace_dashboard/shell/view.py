@@ -1,6 +1,7 @@
 """Puts nodes on the page, and serves the scripts and styles that draw them."""
 
 import hashlib
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from steptrace_dashboard.widgets.nodes import Child, el
+
+Submitted = Callable[[Mapping[str, str]], None]
+"""Is given the fields of a form marked ``data-submit``, before the page is drawn again."""
 
 ASSETS = Path(__file__).parents[1] / "assets"
 
@@ -35,11 +39,20 @@ def load_styles() -> None:
     st.html(f"<style>{_STYLES}</style>")
 
 
-def show(key: str, *children: Child) -> None:
+def show(key: str, *children: Child, on_submit: Submitted | None = None) -> None:
     """Draw nodes. ``key`` is unique on the page; unchanged content is left as the user has it."""
-    mount(key, "nodes", el("div.stack", *children))
+    mount(key, "nodes", el("div.stack", *children), on_submit)
 
 
-def mount(key: str, kind: str, content: Any) -> None:
+def mount(key: str, kind: str, content: Any, on_submit: Submitted | None = None) -> None:
     """Draw ``content`` with one of the renderers in ``assets/main.js``."""
-    _component(key=key, data={"kind": kind, "content": content})
+    data = {"kind": kind, "content": content}
+    if on_submit is None:
+        _component(key=key, data=data)
+        return
+
+    def submitted() -> None:
+        if fields := st.session_state[key].get("submit"):
+            on_submit(fields)
+
+    _component(key=key, data=data, on_submit_change=submitted)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from steptrace_analysis.contract.service import Selection, Similar
 from steptrace_analysis.contract.task import Score, Task, TaskSummary
-from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.wording.formats import local_time
+from steptrace_analysis.wording.scores import value_text
 from steptrace_dashboard.shell.host import Host
 from steptrace_dashboard.shell.links import link, term
 from steptrace_dashboard.widgets.nodes import Child, el, heading, table
@@ -41,7 +41,7 @@ def _scores(scores: Sequence[Score], timezone: str) -> Child:
     rows: list[list[Child]] = [
         [
             score["name"],
-            as_text(score["value"]),
+            value_text(score["value"]),
             el("p", score.get("comment")),
             score.get("source"),
             local_time(score["created_at"], timezone) if "created_at" in score else None,

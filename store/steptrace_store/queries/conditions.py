@@ -178,11 +178,13 @@ def _free_text(text: str, within: Condition | None) -> Condition:
         own = own.where(steps.c.revision >= first)
     found = sa.select(records.c.stream, records.c.key, records.c.kind).where(holds).cte()
     own_span = steps.c.step_id.startswith(found.c.key) | (found.c.kind == "log")
+    # The records of a withdrawn score stay, but it is no longer part of its task.
+    stands = (found.c.kind != "score") | found.c.key.in_(sa.select(scores.c.score_id))
     return sa.or_(
         tasks.c.task_id.istartswith(text, autoescape=True),
         _whole(Lines(tasks.c.trace_ids), _escape(text) + ".*"),
         tasks.c.borrowed_text.regexp_match(_in_json(text)),
-        tasks.c.task_id.in_(sa.select(found.c.stream)),
+        tasks.c.task_id.in_(sa.select(found.c.stream).where(stands)),
         tasks.c.task_id.in_(own.join(found, (found.c.stream == steps.c.trace_id) & own_span)),
     )
 
@@ -193,11 +195,15 @@ def _some_step(condition: Condition) -> Condition:
 
 def _some_score(term: Term, value: str | float) -> Condition:
     if isinstance(value, str):
-        fits = _whole(scores.c.value, f'"?{_pattern(term, value)}"?')
+        as_stored = json.dumps(value, ensure_ascii=False)[1:-1]
+        fits = _whole(scores.c.value, f'"?{_pattern(term, as_stored)}"?')
     else:
         fits = _COMPARE[term.operator](scores.c.number, value)
-    named = _whole(scores.c.name, _escape(term.key))
-    return tasks.c.task_id.in_(sa.select(scores.c.task_id).where(named & fits))
+    return tasks.c.task_id.in_(sa.select(scores.c.task_id).where(score_named(term.key) & fits))
+
+
+def score_named(name: str) -> Condition:
+    return _whole(scores.c.name, _escape(name))
 
 
 def _whole(column: Column, pattern: str) -> Condition:

@@ -66,7 +66,7 @@ def test_a_large_result_is_whole_and_a_huge_one_is_marked_as_cut(server):
     [
         ("/v1/tasks/no-such-task", 404, "'no-such-task'"),
         ("/v1/tasks?limit=lots", 400, "limit is 'lots'"),
-        ("/v1/stats?group_by=colour", 400, "'goal'"),
+        ("/v1/stats?group_by=colour", 400, "goal, "),
         ("/v1/stats?since=whenever", 400, "'whenever'"),
         ("/v1/tasks?q=" + "x" * 3000, 413, "2,000"),
         ("/v1/nothing", 404, "openapi.json"),

@@ -7,6 +7,7 @@ from steptrace_analysis.comparing.compare import compare_tasks
 from steptrace_analysis.contract.errors import NotFoundError
 from steptrace_analysis.settings.schema import Settings
 from steptrace_analysis.tasks.diagnosis import diagnose
+from steptrace_analysis.wording.evidence import evidence_markdown
 from steptrace_app.service.local import LocalService
 from steptrace_app.terminal.diff_view import diff_view
 from steptrace_app.terminal.task_view import one_step_view, task_view
@@ -114,3 +115,22 @@ def test_the_commands_against_a_server(server):
     assert run("diff", "views/a", "views/a", *at).returncode == 0
     missing = run("diff", "views/a", "views/none", *at)
     assert missing.returncode == 2 and "views/none" in missing.stderr
+
+
+def test_labels_are_on_their_step_in_show_and_on_the_evidence_card(service):
+    steps = [{"step_id": name, "tool_name": name} for name in ("look", "pay")]
+    service.add_steps([step | {"task_id": "l", "seq": n} for n, step in enumerate(steps)])
+    label = {"task_id": "l", "name": "label", "source": "dashboard"}
+    service.add_scores(
+        [
+            label | {"value": "[red]wrong", "step_id": "pay", "comment": "paid 1290"},
+            label | {"name": "tone", "value": 2},
+        ]
+    )
+    on_step = "  Step 2 [[red]wrong] paid 1290 (dashboard)"
+    lines = list(map(str, task_view(service, "l", max_rows=60, max_chars=100)))
+    assert {on_step, "  Task [tone: 2] (dashboard)", "▶ 2 pay [[red]wrong]"} <= set(lines)
+    assert str(list(one_step_view(service, "l", "2", max_chars=None))[-1]) == on_step
+    assert "wrong" not in "".join(map(str, one_step_view(service, "l", "1", max_chars=None)))
+    card = evidence_markdown(service.get_task("l"))
+    assert "| 2 | `pay` | `label` | `[red]wrong` | `paid 1290` | `dashboard` |" in card

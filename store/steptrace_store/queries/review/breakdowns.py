@@ -7,13 +7,14 @@ import sqlalchemy as sa
 from steptrace_analysis.contract.periods import Period, period_key
 from steptrace_analysis.contract.search import Search
 from steptrace_analysis.contract.task import TaskSummary
+from steptrace_analysis.jsontext import loads
 from steptrace_store.engines.protocol import Engine
 from steptrace_store.queries.conditions import Column, Condition, current, selected
 from steptrace_store.queries.listing import summaries
 from steptrace_store.queries.review.scope import Scope
 from steptrace_store.schema.functions import Lines, PeriodStart, count_if
 from steptrace_store.schema.lookup import TASK_KEYS, own_steps
-from steptrace_store.schema.tables import steps, tasks
+from steptrace_store.schema.tables import scores, steps, tasks
 
 Row = dict[str, Any]
 
@@ -38,6 +39,27 @@ def failures(scope: Scope, limit: int) -> list[Row]:
         error_code=sa.func.nullif(tasks.c.error_code, ""),
         finding=scope.first_finding,
     )
+
+
+def labels(scope: Scope, limit: int) -> list[Row]:
+    """The tasks on each side by a score's ``name`` and text ``value``, the commonest first."""
+    chosen = scope.tasks(task_id=tasks.c.task_id).subquery()
+    given = (
+        sa.select(scores.c.task_id, scores.c.name, scores.c.value)
+        .where(scores.c.number.is_(None), scores.c.name != "success")
+        .distinct()
+        .subquery()
+    )
+    keys = given.c.name, given.c.value
+    before, after = count_if(~chosen.c.is_after), count_if(chosen.c.is_after)
+    statement = (
+        sa.select(*keys, before.label("before"), after.label("after"))
+        .join_from(given, chosen, given.c.task_id == chosen.c.task_id)
+        .group_by(*keys)
+        .order_by(after.desc(), before.desc(), *keys)
+    )
+    rows = scope.engine.query(statement.limit(limit))
+    return [row | {"value": loads(row["value"])} for row in rows]
 
 
 def paths(scope: Scope, limit: int) -> list[Row]:
