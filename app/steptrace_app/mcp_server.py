@@ -25,7 +25,7 @@ _MAX_ANSWER_CHARS = 24_000
 _MAX_ROWS = 40
 _MAX_GROUPS = 40
 _GROUP_FIGURES = (
-    *("key", "tasks", "succeeded", "rated", "success_rate", "mean_steps"),
+    *("key", "tasks", "succeeded", "rated", "rated_by_judge", "success_rate", "mean_steps"),
     *("tool_failure_rate", "cost_usd", "unpriced_calls"),
 )
 _INSTRUCTIONS = (

@@ -19,6 +19,7 @@ from steptrace_app.access.hosts import HostPolicy
 from steptrace_app.access.keyring import Keyring
 from steptrace_app.access.loopback import is_loopback
 from steptrace_app.api.app import create_api
+from steptrace_app.judges.sampling import sampling
 from steptrace_app.periodic import repeating
 from steptrace_app.service.address import Address, published
 from steptrace_app.service.connect import server_of
@@ -75,6 +76,7 @@ def serve(options: ServerOptions, settings: Settings, on_ready: Callable[[str], 
             repeating("retention", service.lifecycle.apply_retention_hourly, RETENTION_EVERY_S)
         )
         stack.enter_context(service.alert_watcher(url).running())
+        stack.enter_context(sampling(settings, service.sampler))
         address = Address(url, own_token, instance=secrets.token_hex(8))
 
         @contextmanager

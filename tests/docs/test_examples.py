@@ -96,8 +96,8 @@ def is_setup(line):
 def test_commands_and_code_run_and_print_what_is_shown(page, demo, tmp_path):
     terminal, script = Terminal(demo, tmp_path), ""
     demo.service.add_steps(json.loads(USERS_FILES["runs.json"]))
-    for language, text in blocks(page, "sh", "console", "python", "yaml"):
-        if named := re.match(r"# (\S+\.(?:py|yaml))\n", text):
+    for language, text in blocks(page, "sh", "console", "python", "yaml", "toml"):
+        if named := re.match(r"# (\S+\.(?:py|yaml|toml))\n", text):
             (tmp_path / named[1]).parent.mkdir(exist_ok=True)
             (tmp_path / named[1]).write_text(text, encoding="utf-8")
         elif language == "python":
@@ -106,7 +106,7 @@ def test_commands_and_code_run_and_print_what_is_shown(page, demo, tmp_path):
             for line in text.splitlines():
                 if not is_setup(line):
                     terminal.enter(line)
-        else:
+        elif language != "toml":
             assert language == "console", "name the file that this YAML is"
             for line, *shown in map(str.splitlines, re.split(r"(?m)^\$ ", text)[1:]):
                 printed = terminal.enter(line)

@@ -12,6 +12,7 @@ from steptrace_analysis.contract.errors import BadInputError, TooLargeError
 from steptrace_analysis.contract.periods import parse_moment
 from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.contract.task import Outcome
+from steptrace_analysis.tasks.scores import JUDGE_PREFIX
 
 MAX_QUERY_CHARS = 2000
 MAX_TERMS = 50
@@ -23,7 +24,7 @@ TEXT_FIELDS = (
     *("id", "trace", "outcome", "reason", "finding", "project", "goal", "version", "user"),
     *("conversation", "case", "origin", "replay_of", "basis", "tool", "failed_tool", "error_code"),
     *("first_model", "first_agent", "first_policy_version", "first_finding"),
-    *("last_failed_tool", "last_error", "path", "scored", "score_source"),
+    *("last_failed_tool", "last_error", "path", "scored", "score_source", "judged_by"),
 )
 NUMBER_FIELDS = ("cost", "steps", "tokens", "latency", "failures", "risk", "unpriced")
 TRUTH_FIELDS = ("success", "verdict", "asked_approval", "wasteful", "unnamed_model")
@@ -103,6 +104,11 @@ def quote(value: str) -> str:
     if re.fullmatch(r"\w[\w./@+-]*", value):
         return value
     return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def scored_by(judge: str) -> str:
+    """The search term for the tasks that a judge has scored."""
+    return f"score_source:{quote(JUDGE_PREFIX + judge)}"
 
 
 def _term(token: re.Match[str], search: Search) -> Term:

@@ -15,6 +15,7 @@ from steptrace_analysis.contract.records import Record, Rejection
 from steptrace_analysis.contract.task import Counters, Task, TaskSummary
 from steptrace_analysis.cost.shapes import Cost, SpendRow
 from steptrace_analysis.explain.shapes import Explanation
+from steptrace_analysis.review.agreement import Agreement
 from steptrace_analysis.review.shapes import Changes, Contrast, Review
 
 STEPS_PER_PAGE = 1000
@@ -75,6 +76,8 @@ class Figures(Counters):
     succeeded: int
     rated: int
     """The tasks whose ``success`` is not null: the divisor of ``success_rate``."""
+    rated_by_judge: int
+    """Those of them whose success or failure is a judge's verdict."""
     success_rate: float | None
     successes_judged: int
     successes_declared: int
@@ -234,7 +237,10 @@ class Service(Protocol):
         """The same without its tables."""
 
     def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
-        """Ended tasks without a verdict, in an order that is random but fixed."""
+        """Ended tasks with no verdict, or only a judge's, in an order that is random but fixed."""
+
+    def agreement(self, selection: Selection) -> list[Agreement]:
+        """For each judge that scored these tasks, how often the spot check agrees with it."""
 
     def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
         """Here the period selects calls, whenever their tasks started."""

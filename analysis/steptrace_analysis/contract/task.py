@@ -66,6 +66,8 @@ class TaskSummary(Counters):
     terminal_reason: str | None
     success: bool | None
     success_basis: Literal["judged", "declared", "inferred"] | None
+    judged_by: str | None
+    """The judge whose verdict ``success`` is. Null when it rests on anything else."""
     incomplete: bool
     """Some of the task has not arrived: a parent span, or the end of something opened."""
     step_count: int

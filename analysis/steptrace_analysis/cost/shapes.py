@@ -99,6 +99,8 @@ class Cost(Spend):
     by: dict[str, Breakdown]
     other_origins: list[SpendGroup]
     """The live calls in replays and test runs."""
+    judges: list[SpendGroup]
+    """What each judge spent in the period, whatever the search."""
     dearest: list[SpendGroup]
     """``value`` is the task's id."""
     unpriced: list[Unpriced]

@@ -115,6 +115,7 @@ def sheets(cost: Cost) -> list[Sheet]:
             cost["other_origins"],
             None,
         ),
+        _judges(cost["judges"]),
         Sheet(
             "Unpriced calls",
             "in no total; a call without token counts cannot be priced",
@@ -153,6 +154,19 @@ def _groups(
     ]
     columns = [kind, "Tasks", "Model calls", "Per success", "Spend", *(["Share"] if total else [])]
     return Sheet(title, note, columns, rows)
+
+
+def _judges(groups: Sequence[SpendGroup]) -> Sheet:
+    rows: list[list[SheetCell]] = [
+        [
+            Entry(group["value"] or "not set", group["search"]),
+            number(group["model_calls"]),
+            spend(group["cost_usd"], group["unpriced_calls"]),
+        ]
+        for group in groups
+    ]
+    note = "for all tasks, whatever the search; in the month's total only"
+    return Sheet("Judges", note, ["Judge", "Calls", "Spend"], rows)
 
 
 def _leaves_out(calls: int) -> str:

@@ -97,6 +97,8 @@ class Successes(TypedDict):
     successes_declared: int
     successes_inferred: int
     successes_with_findings: int
+    rated_by_judge: int
+    """The successes and failures that are a judge's verdict."""
 
 
 class Side(Successes):

@@ -19,7 +19,15 @@ from steptrace_analysis.review.shapes import (
 from steptrace_analysis.tasks.totals import ratio
 from steptrace_analysis.wording.formats import count, money, number, percent, words
 from steptrace_analysis.wording.scores import score_text
-from steptrace_analysis.wording.sheets import Entry, Headline, Sheet, SheetCell, Spark, spend
+from steptrace_analysis.wording.sheets import (
+    Entry,
+    Headline,
+    Sheet,
+    SheetCell,
+    Spark,
+    on_judges,
+    spend,
+)
 from steptrace_analysis.wording.tones import OUTCOME_TONES, Tone
 
 _CHARTED = ("success_rate", "tool_failure_rate", "mean_steps", "cost_per_task")
@@ -35,6 +43,7 @@ _COURSE_TONES: dict[Course, Tone] = {
 _SUCCESSES: dict[str, Callable[[Successes], str]] = {
     "Judged / declared / inferred": lambda s: (
         f"{s['successes_judged']:,}/{s['successes_declared']:,}/{s['successes_inferred']:,}"
+        + (f" ({s['rated_by_judge']:,} rated by a judge)" if s["rated_by_judge"] else "")
     ),
     "Successes with findings": lambda s: number(s["successes_with_findings"]),
 }
@@ -51,6 +60,7 @@ def headlines(review: Changes) -> list[Headline]:
         return Headline(shown.title, shown.show(after["figures"][name]), [against, *notes], search)
 
     figures, unpriced = after["figures"], after["unpriced_calls"]
+    judged_before = on_judges(before["rated_by_judge"])
     untimed, unrated = after["untimed_tasks"], after["tasks"] - after["rated"]
     return [
         headline(
@@ -65,6 +75,8 @@ def headlines(review: Changes) -> list[Headline]:
             f"{after['successes_judged']:,} judged, {after['successes_declared']:,} declared, "
             f"{after['successes_inferred']:,} inferred; "
             f"{after['successes_with_findings']:,} with findings",
+            on_judges(after["rated_by_judge"]),
+            judged_before and f"before: {judged_before}",
         ),
         headline(
             "mean_steps",

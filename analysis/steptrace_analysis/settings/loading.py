@@ -47,4 +47,6 @@ def _describe(problem: ErrorDetails) -> str:
         return f"{name} is missing"
     if name.startswith("tokens"):
         return f"{name}: {problem['msg']}"
+    if name.startswith("judges") and (name.count(".") == 1 or name.endswith("base_url")):
+        return f"{name}: {problem['msg'].removeprefix('Value error, ')}"  # It may hold a password.
     return f"{name} is {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}"

@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from steptrace_analysis.alerts.rules import AlertSettings
 from steptrace_analysis.findings.thresholds import Thresholds
+from steptrace_analysis.settings.judges import JudgeSettings, Name
 from steptrace_analysis.settings.privacy import PrivacySettings
 from steptrace_analysis.settings.section import Section
 from steptrace_analysis.settings.server import ReplaySettings, Retention, ServerSettings, Tokens
@@ -75,6 +76,8 @@ class Settings(Section):
     """What a calendar month may cost."""
     alerts: AlertSettings = Field(default_factory=AlertSettings)
     """Alert rules, and where their messages go."""
+    judges: dict[Name, JudgeSettings] = Field(default_factory=dict)
+    """[Judges](judges.md), by name."""
 
     @field_validator("timezone")
     @classmethod

@@ -88,5 +88,18 @@ def as_of(task: Task, now: datetime, settings: Settings) -> Task:
     return task
 
 
+def without_scores(task: Task, settings: Settings) -> Task:
+    """The task as it was before anyone scored it, for whoever is to judge it blind."""
+    summary = summarise(task["task_id"], task["steps"], (), settings)
+    blind = task.copy()
+    blind["scores"], blind["judged_by"] = [], None
+    blind["success"], blind["success_basis"] = summary["success"], summary["success_basis"]
+    if task["outcome"] == "abandoned":
+        blind["outcome"] = "running"
+        fall_silent(blind, settings)
+    blind["diagnosis"] = diagnose(blind, blind["steps"], blind["findings"])
+    return blind
+
+
 def _types(findings: list[Finding]) -> list[str]:
     return list(dict.fromkeys(finding["type"] for finding in findings))

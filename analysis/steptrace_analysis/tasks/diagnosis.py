@@ -71,6 +71,8 @@ def _opening(summary: TaskSummary, steps: Sequence[Step]) -> str:
     implied = {"completed": True, "failed": False, "budget_exhausted": False}.get(outcome)
     if summary["success_basis"] == "judged" and summary["success"] is not implied:
         verdict = "a success" if summary["success"] else "a failure"
+        if judge := summary.get("judged_by"):
+            verdict += f" by the judge {judge}"
         if outcome == "unreported":
             return f"Judged {verdict} after {count(summary['step_count'], 'step')}"
         opening += f" and was judged {verdict}"

@@ -9,6 +9,7 @@ from steptrace.event import Step
 from steptrace.event.facts import has_inferred_terminal
 from steptrace_analysis.contract.task import Outcome, Score, Terminal
 from steptrace_analysis.tasks.merge import ended_at, is_timed, order_times
+from steptrace_analysis.tasks.scores import JUDGE_PREFIX, by_judge
 
 SILENCE = timedelta(minutes=30)
 """A task without a terminal stops being ``running`` this long after its last event."""
@@ -129,16 +130,30 @@ def ending(steps: list[Step]) -> Ending:
 
 
 def verdict(steps: list[Step], scores: Sequence[Score]) -> bool | None:
-    """The latest explicit verdict. A score is later than any step that has no time."""
+    return verdict_and_judge(steps, scores)[0]
+
+
+def verdict_and_judge(steps: list[Step], scores: Sequence[Score]) -> tuple[bool | None, str | None]:
+    """The latest explicit verdict. A score is later than any step that has no time.
+
+    A judge decides only where nobody else has. Judges check different things, so one's failure
+    stands against another's pass.
+    """
     verdicts = [
         (ended_at(step) if is_timed(step) else "", 0, index, step["success"])
         for index, step in enumerate(steps)
         if "success" in step
     ]
+    judges: dict[str, bool] = {}
     for index, score in enumerate(scores):
         if score["name"].lower() == "success" and (value := truth(score["value"])) is not None:
-            verdicts.append((score.get("created_at", "~"), 1, index, value))
-    return max(verdicts)[-1] if verdicts else None
+            if by_judge(score):
+                judges[score["source"].removeprefix(JUDGE_PREFIX)] = value
+            else:
+                verdicts.append((score.get("created_at", "~"), 1, index, value))
+    if verdicts:
+        return max(verdicts)[-1], None
+    return min((value, name) for name, value in judges.items()) if judges else (None, None)
 
 
 def default_success(outcome: Outcome, *, escalated_is_success: bool = False) -> bool | None:

@@ -22,7 +22,7 @@ from steptrace_analysis.tasks.outcomes import (
     Ending,
     default_success,
     ending,
-    verdict,
+    verdict_and_judge,
 )
 from steptrace_analysis.tasks.totals import count_calls
 from steptrace_analysis.tasks.what_if import what_if_notes
@@ -36,7 +36,7 @@ def summarise(
     task_id: str, steps: list[Step], scores: Sequence[Score], settings: Settings
 ) -> TaskSummary:
     end = ending(steps)
-    judged = verdict(steps, scores)
+    judged, judge = verdict_and_judge(steps, scores)
     assumed = default_success(end.outcome, escalated_is_success=settings.escalated_is_success)
     if end.reason == COULD_NOT_RUN or (end.outcome == "unknown" and end.inferred):
         assumed = None
@@ -64,6 +64,7 @@ def summarise(
         terminal_reason=end.reason,
         success=assumed if judged is None else judged,
         success_basis=_basis(end, judged, assumed),
+        judged_by=judge,
         incomplete=end.incomplete,
         step_count=len(counted),
         project=context.get("project"),

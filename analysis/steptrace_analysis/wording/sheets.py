@@ -55,6 +55,11 @@ class Headline:
     search: TaskSearch
 
 
+def on_judges(rated_by_judge: int) -> str:
+    """The mark on a rate that judges decided in part. Empty when they did not."""
+    return f"rests on a judge for {count(rated_by_judge, 'task')}" if rated_by_judge else ""
+
+
 def spend(usd: float | None, unpriced_calls: int) -> str:
     """An amount beside the calls that it leaves out."""
     if usd is not None and unpriced_calls:

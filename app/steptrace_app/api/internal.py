@@ -39,6 +39,10 @@ def internal_routes(service: Service) -> APIRouter:
     def sample(selection: Selected, limit: Limit = 20) -> Response:
         return Json({"tasks": service.sample(selection, limit=limit)})
 
+    @router.get("/agreement")
+    def agreement(selection: Selected) -> Response:
+        return Json({"judges": service.agreement(selection)})
+
     @router.get("/status")
     def status() -> Response:
         return Json(service.status())

@@ -15,6 +15,7 @@ from steptrace_app.cli import (
     eval,
     export,
     import_,
+    judge,
     replay,
     report,
     search,
@@ -63,6 +64,7 @@ app.command("report")(report.report)
 app.command("replay")(replay.replay)
 app.command("case")(case.case)
 app.command("eval")(eval.evaluate)
+app.command("judge")(judge.judge)
 app.command("backtest")(backtest.backtest)
 app.command("export")(export.export)
 app.command("backup")(upkeep.backup)

@@ -23,6 +23,7 @@ from steptrace_analysis.cost.shapes import (
 )
 from steptrace_analysis.review.shapes import TaskSearch, narrowed
 from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.tasks.scores import JUDGE_ORIGIN
 from steptrace_analysis.tasks.summary import PRODUCTION
 from steptrace_analysis.tasks.totals import known_cost
 from steptrace_app.service.sides import bounds, task_search
@@ -63,6 +64,7 @@ def cost(
             trend=[SpendPoint(**_spend(row), key=row[bucket]) for row in calls.by(period=bucket)],
             by={name: _breakdown(calls, name, search) for name in DIMENSIONS},
             other_origins=_other_origins(calls, search),
+            judges=_judges(calls),
             dearest=[
                 _group(row | {"value": row["task_id"], "tasks": 1}, "id", search)
                 for row in calls.by("task_id", limit=_DEAREST)
@@ -146,9 +148,18 @@ def _breakdown(calls: Calls, name: str, search: TaskSearch) -> Breakdown:
 
 def _other_origins(calls: Calls, search: TaskSearch) -> list[SpendGroup]:
     others = replace(calls.search, terms=[*calls.search.terms])
-    others.terms += parse_selection(Selection(f"-origin:{PRODUCTION}"), "UTC", others.now).terms
+    others.terms += parse_selection(
+        Selection(f"-origin:{PRODUCTION},{JUDGE_ORIGIN}"), "UTC", others.now
+    ).terms
     rows = replace(calls, search=others).groups("origin", _MOST_GROUPS)
     return [_group(row, "origin", search) for row in rows]
+
+
+def _judges(calls: Calls) -> list[SpendGroup]:
+    q, search = f"origin:{JUDGE_ORIGIN}", calls.search
+    own = replace(calls, search=parse_selection(Selection(q), search.timezone, search.now))
+    active = active_in(q, calls.since, calls.until)
+    return [_group(row, "goal", active) for row in own.groups("goal", _MOST_GROUPS)]
 
 
 def _group(row: dict[str, Any], field: str, search: TaskSearch) -> SpendGroup:

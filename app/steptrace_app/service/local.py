@@ -31,11 +31,13 @@ from steptrace_analysis.contract.task import Task, TaskSummary
 from steptrace_analysis.cost.shapes import Cost, SpendRow
 from steptrace_analysis.explain.shapes import Explanation
 from steptrace_analysis.jsontext import clean
+from steptrace_analysis.review.agreement import Agreement
 from steptrace_analysis.review.shapes import Changes, Contrast, Review
 from steptrace_analysis.settings.schema import Settings
 from steptrace_analysis.tasks.build import as_of
 from steptrace_analysis.tasks.summary import task_input, task_output
 from steptrace_app.alerts.watcher import Watcher
+from steptrace_app.judges.sampling import Sampler
 from steptrace_app.service import costing, reviewing
 from steptrace_app.service.explaining import WHOLE_UP_TO_STEPS, Explainer
 from steptrace_app.service.files import new_private_file
@@ -52,7 +54,7 @@ from steptrace_collector.pipeline.deriving import whole_tasks
 from steptrace_collector.pipeline.shared import pipeline_for
 from steptrace_collector.privacy.records import Protection
 from steptrace_store.engines.protocol import Engine
-from steptrace_store.queries import figures, listing, outlines
+from steptrace_store.queries import figures, judging, listing, outlines
 from steptrace_store.queries.review import breakdowns
 from steptrace_store.records import alerts, derived, exporting, sources
 
@@ -173,6 +175,9 @@ class LocalService:
     def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
         return breakdowns.sample(self._engine, self._search(selection), limit)
 
+    def agreement(self, selection: Selection) -> list[Agreement]:
+        return judging.agreement(self._engine, self._search(selection))
+
     def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
         self.pipeline.settle()
         return costing.cost(self._engine, self.settings, selection, price_as, _now())
@@ -186,6 +191,9 @@ class LocalService:
 
     def alert_watcher(self, url: str) -> Watcher:
         return Watcher(self._engine, self.settings, url, self.pipeline.settle)
+
+    def sampler(self, judge: str) -> Sampler:
+        return Sampler(self, self._engine, self.settings, judge)
 
     def export(self, selection: Selection) -> Iterator[Record]:
         if selection == Selection():

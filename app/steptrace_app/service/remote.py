@@ -38,6 +38,7 @@ from steptrace_analysis.contract.task import Task, TaskSummary
 from steptrace_analysis.cost.shapes import Cost, SpendRow
 from steptrace_analysis.explain.shapes import Explanation
 from steptrace_analysis.jsontext import clean, dumps, loads
+from steptrace_analysis.review.agreement import Agreement
 from steptrace_analysis.review.shapes import Changes, Contrast, Review
 from steptrace_app.access.loopback import is_loopback
 from steptrace_app.service.files import new_private_file
@@ -138,6 +139,9 @@ class RemoteService:
 
     def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
         return list(self._get("/v1/internal/sample", **asdict(selection), limit=limit)["tasks"])
+
+    def agreement(self, selection: Selection) -> list[Agreement]:
+        return list(self._get("/v1/internal/agreement", **asdict(selection))["judges"])
 
     def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
         return cast("Cost", self._get("/v1/cost", **asdict(selection), price_as=price_as))

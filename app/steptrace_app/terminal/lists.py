@@ -9,6 +9,7 @@ from steptrace_analysis.contract.periods import Period
 from steptrace_analysis.contract.service import Figures, Stats
 from steptrace_analysis.contract.task import TaskSummary
 from steptrace_analysis.wording import formats
+from steptrace_analysis.wording.sheets import on_judges
 from steptrace_app.terminal.console import OUTCOME_STYLES, console, plain, say
 
 
@@ -61,7 +62,8 @@ def _headlines(stats: Figures) -> list[tuple[str, str, str]]:
             formats.percent(stats["success_rate"]),
             f"{stats['succeeded']:,} of {stats['rated']:,}: {stats['successes_judged']:,} judged, "
             f"{stats['successes_declared']:,} declared, {stats['successes_inferred']:,} inferred; "
-            f"{stats['successes_with_findings']:,} with findings",
+            f"{stats['successes_with_findings']:,} with findings"
+            + _if(stats["rated_by_judge"], f"; {on_judges(stats['rated_by_judge'])}"),
         ),
         ("Mean steps", number(stats["mean_steps"], 1), count(stats["steps"], "step")),
         (

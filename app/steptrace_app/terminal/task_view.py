@@ -88,6 +88,7 @@ def figures(task: TaskSummary) -> dict[str, str]:
     """The headline figures, each with what it leaves out."""
     outcome = task["outcome"] + (" (inferred)" if task["outcome_inferred"] else "")
     success = {True: "yes", False: "no", None: "unknown"}[task["success"]]
+    basis = f"by the judge {task['judged_by']}" if task["judged_by"] else task["success_basis"]
     tokens = f"{number(task['input_tokens'])} in, {number(task['output_tokens'])} out"
     if task["input_tokens"] is None and task["output_tokens"] is None:
         tokens = number(None)
@@ -96,7 +97,7 @@ def figures(task: TaskSummary) -> dict[str, str]:
     unpriced = f" ({count(task['unpriced_calls'], 'unpriced call')})"
     return {
         "Outcome": outcome,
-        "Success": success + (f" ({task['success_basis']})" if task["success_basis"] else ""),
+        "Success": success + (f" ({basis})" if basis else ""),
         "Steps": number(task["step_count"]),
         "Model calls": number(task["model_calls"]),
         "Tool calls": f"{task['tool_calls']:,} ({task['tool_failures']:,} failed)",

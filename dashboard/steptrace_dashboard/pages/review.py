@@ -96,7 +96,7 @@ def _title(host: Host, review: Review, filters: Filters, contrast: Contrast) -> 
         el("span.spacer"),
         el(
             "a.button",
-            "Judge a sample",
+            "Spot check",
             href=link("/judge", **cast("dict[str, Param]", after["search"])),
         ),
         [

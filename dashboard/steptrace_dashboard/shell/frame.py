@@ -38,7 +38,7 @@ _PAGES = (
     _Page("Tasks", "tasks", tasks.render),
     _Page("Task", "task", task.render, listed=False),
     _Page("Review", "review", review.render),
-    _Page("Judge", "judge", judge.render, listed=False),
+    _Page("Spot check", "judge", judge.render, listed=False),
     _Page("Cost", "cost", cost.render),
     _Page("Compare", "compare", compare.render),
     _Page("Evals", "evals", evals.render),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from steptrace_analysis.contract.service import Figures, Group
 from steptrace_analysis.wording.formats import UNKNOWN, count, money, number, percent, words
+from steptrace_analysis.wording.sheets import on_judges
 from steptrace_analysis.wording.tones import OUTCOME_TONES, Tone
 from steptrace_dashboard.shell.links import term
 from steptrace_dashboard.widgets.filters import Filters
@@ -32,6 +33,7 @@ def headline(stats: Figures, filters: Filters) -> Node:
             f"{stats['successes_judged']:,} judged, {stats['successes_declared']:,} declared, "
             f"{stats['successes_inferred']:,} inferred",
             f"{stats['successes_with_findings']:,} with findings",
+            on_judges(stats["rated_by_judge"]),
             href=filters.narrowed("success:false").link("/tasks"),
         ),
         card(
@@ -67,7 +69,8 @@ def _basis(figures: Figures) -> str:
         "inferred": figures["successes_inferred"],
     }
     said = ", ".join(f"{n:,} {kind}" for kind, n in kinds.items() if n)
-    return said and f"{said}; {figures['successes_with_findings']:,} with findings"
+    said = said and f"{said}; {figures['successes_with_findings']:,} with findings"
+    return "; ".join(filter(None, (said, on_judges(figures["rated_by_judge"]))))
 
 
 def _unpriced(figures: Figures) -> str | None:

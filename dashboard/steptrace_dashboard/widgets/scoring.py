@@ -13,9 +13,15 @@ SOURCE = "dashboard"
 
 
 def record_verdict(
-    service: Service, task_id: str, *, success: bool, note: str, source: str = SOURCE
+    service: Service,
+    task_id: str,
+    *,
+    success: bool,
+    note: str,
+    source: str = SOURCE,
+    name: str = "success",
 ) -> None:
-    _send(service, task_id=task_id, name="success", value=success, comment=note, source=source)
+    _send(service, task_id=task_id, name=name, value=success, comment=note, source=source)
 
 
 def record_label(

@@ -33,6 +33,8 @@ def outcome_badges(task: TaskSummary) -> Node:
     verdict = None
     if task["success_basis"] == "judged" or differs:
         basis = "judged" if task["success_basis"] == "judged" else "counts as"
+        if task["judged_by"]:
+            basis = f"judge {task['judged_by']}:"
         verdict = badge(
             f"{basis} {'success' if success else 'failure'}", "good" if success else "bad"
         )

@@ -38,6 +38,7 @@ _TASK_TEXTS: dict[str, Column] = {
     "case": tasks.c.case_id,
     "origin": tasks.c.origin,
     "replay_of": tasks.c.replay_of,
+    "judged_by": tasks.c.judged_by,
     "tool": tasks.c.tools,
     "path": tasks.c.path,
     "first_model": tasks.c.model,

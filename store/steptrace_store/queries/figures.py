@@ -83,6 +83,7 @@ def _measures(search: Search) -> list[Column]:
         "tasks": sa.func.count(tasks.c.revision),
         "succeeded": count_if(success),
         "rated": sa.func.count(success),
+        "rated_by_judge": sa.func.count(tasks.c.judged_by),
         **{
             f"successes_{name}": count_if(success & (basis == name))
             for name in ("judged", "declared", "inferred")

@@ -25,6 +25,8 @@ Row = dict[str, Any]
 SHORT_TEXT_CHARS = 300
 """How much of a state, a choice, a reason or an attribute is kept in a row, and can be filtered."""
 
+SAMPLE_KEY_BYTES = 7
+
 STEP_FIELDS = tuple(column.name for column in tables.steps.c if column.name in FIELDS)
 SHORTENED_FIELDS = (of_type(Any, dict) | set(with_privacy("content"))).intersection(STEP_FIELDS)
 _LISTED_FIELDS = of_type(list).intersection(with_privacy("label", "content"), STEP_FIELDS)
@@ -42,7 +44,9 @@ class Provenance(NamedTuple):
 def rows_of(
     task: Task, made: Provenance, settings: Settings
 ) -> Iterator[tuple[sa.Table, list[Row]]]:
-    digest = hashlib.blake2b(task["task_id"].encode(errors="replace"), digest_size=7).digest()
+    digest = hashlib.blake2b(
+        task["task_id"].encode(errors="replace"), digest_size=SAMPLE_KEY_BYTES
+    ).digest()
     identity = {
         "task_id": task["task_id"],
         "revision": made.revision,

@@ -131,6 +131,7 @@ class Tasks(Derived, Usage, table=True):
     terminal_reason: str | None
     success: bool | None
     success_basis: str | None
+    judged_by: str | None
     incomplete: bool
     step_count: int = _big()
     project: str | None

@@ -101,8 +101,8 @@ def usage(scope: Scope, of: Literal["tool", "agent"], bucket: Period) -> list[Ro
 
 
 def sample(engine: Engine, search: Search, limit: int) -> list[TaskSummary]:
-    """Tasks that have ended and have no verdict, in an order that is random but fixed."""
-    unjudged = tasks.c.success_basis.is_distinct_from("judged")
+    """Ended tasks with no verdict, or only a judge's, in an order that is random but fixed."""
+    unjudged = tasks.c.success_basis.is_distinct_from("judged") | tasks.c.judged_by.is_not(None)
     ended = current("outcome", search.now).not_in(["running", "awaiting_approval"])
     statement = summaries(search.now).where(selected(search), unjudged, ended)
     rows = engine.query(statement.order_by(tasks.c.sample_key, tasks.c.task_id).limit(limit))

@@ -61,7 +61,8 @@ class Scope:
         basis = current("success_basis", self.search.now)
         kinds = {name: basis == name for name in ("judged", "declared", "inferred")}
         kinds["with_findings"] = self.first_finding.is_not(None)
-        return {f"successes_{name}": self.success & kind for name, kind in kinds.items()}
+        counted = {f"successes_{name}": self.success & kind for name, kind in kinds.items()}
+        return counted | {"rated_by_judge": tasks.c.judged_by.is_not(None)}
 
     def tasks(self, **columns: Column) -> sa.Select[*tuple[Any, ...]]:
         """A row for each task, with ``is_after`` and these columns."""

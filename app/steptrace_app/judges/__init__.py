@@ -1,0 +1,1 @@
+"""Judges: functions and models that score tasks for what rules cannot see."""
