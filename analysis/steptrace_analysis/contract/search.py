@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from difflib import get_close_matches
 from typing import Literal, cast, get_args
@@ -19,12 +19,15 @@ MAX_TERMS = 50
 
 Operator = Literal[":", "<", "<=", ">", ">="]
 
+EXPLAINED_FIELDS = ("cause", "error_text")
+"""No row holds these. The service finds their tasks, and hands the store an ``among`` term."""
 TEXT_FIELDS = (
     *SEARCHED,
     *("id", "trace", "outcome", "reason", "finding", "project", "goal", "version", "user"),
     *("conversation", "case", "origin", "replay_of", "basis", "tool", "failed_tool", "error_code"),
     *("first_model", "first_agent", "first_policy_version", "first_finding"),
     *("last_failed_tool", "last_error", "path", "scored", "score_source", "judged_by"),
+    *EXPLAINED_FIELDS,
 )
 NUMBER_FIELDS = ("cost", "steps", "tokens", "latency", "failures", "risk", "unpriced")
 TRUTH_FIELDS = ("success", "verdict", "asked_approval", "wasteful", "unnamed_model")
@@ -59,7 +62,7 @@ class Term:
     """A task matches when any of the values does."""
 
     field: str
-    """One of ``FIELDS``, or ``text``, ``attr`` or ``score``."""
+    """One of ``FIELDS``, or ``text``, ``attr``, ``score`` or ``among`` (task ids)."""
     values: tuple[str | float | bool | datetime | None, ...]
     operator: Operator = ":"
     negated: bool = False
@@ -97,6 +100,11 @@ def parse_selection(selection: Selection, timezone: str, now: datetime) -> Searc
         except BadInputError as error:
             raise BadInputError(f"{name}: {error}") from None
     return search
+
+
+def without_explained(search: Search) -> Search:
+    """The terms that the store can answer by itself."""
+    return replace(search, terms=[t for t in search.terms if t.field not in EXPLAINED_FIELDS])
 
 
 def quote(value: str) -> str:

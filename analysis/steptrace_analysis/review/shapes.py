@@ -148,6 +148,44 @@ class Signature(TypedDict):
     """Of the earlier tasks when it is gone."""
 
 
+class Example(TypedDict):
+    task_id: str
+    step_id: str | None
+    message: str
+
+
+class FailureGroup(TypedDict):
+    """The failed tasks with one first suspect, or with one error."""
+
+    name: str
+    """The value of ``cause:`` or ``error_text:`` that finds them."""
+    title: str
+    before: int
+    after: int
+    occurrences: int
+    """How often it happened in the later tasks. Like the cost, it leaves the earlier ones out."""
+    guessed: int
+    """The later tasks whose suspect is a bare guess."""
+    course: Course | None
+    """Null when there are no earlier tasks, or a sample cannot tell."""
+    trend: dict[str, int]
+    """Tasks by period, oldest first, for the periods in which any task failed."""
+    cost_usd: float | None
+    unpriced_calls: int
+    examples: list[Example]
+    search: TaskSearch
+    """Of the earlier tasks when there is no later one."""
+
+
+class Explained(TypedDict):
+    """How many failed tasks the groups were made from, and how many there are."""
+
+    before: int
+    failed_before: int
+    after: int
+    failed_after: int
+
+
 class Usage(Successes):
     tasks: int
     succeeded: int
@@ -195,6 +233,11 @@ class Review(Changes):
     outcomes: list[Count]
     findings: list[Count]
     labels: list[LabelCount]
+    top_causes: list[FailureGroup]
+    """A task is in one at most."""
+    top_errors: list[FailureGroup]
+    """A task is in one for each of its errors."""
+    explained: Explained
     failures: list[Signature]
     other_failures: int
     """The failed tasks whose signature is too rare to be listed."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from steptrace_analysis.review.failure_sheets import course_badge
 from steptrace_analysis.review.metrics import METRICS, metric
 from steptrace_analysis.review.shapes import (
     Change,
     Changes,
     Count,
-    Course,
     Part,
     Review,
     Side,
@@ -28,17 +28,9 @@ from steptrace_analysis.wording.sheets import (
     on_judges,
     spend,
 )
-from steptrace_analysis.wording.tones import OUTCOME_TONES, Tone
+from steptrace_analysis.wording.tones import OUTCOME_TONES
 
 _CHARTED = ("success_rate", "tool_failure_rate", "mean_steps", "cost_per_task")
-
-_COURSE_TONES: dict[Course, Tone] = {
-    "new": "bad",
-    "growing": "bad",
-    "steady": "neutral",
-    "shrinking": "good",
-    "gone": "good",
-}
 
 _SUCCESSES: dict[str, Callable[[Successes], str]] = {
     "Judged / declared / inferred": lambda s: (
@@ -164,7 +156,7 @@ def _verdict(change: Change | None) -> SheetCell:
 def _failures(review: Review) -> Sheet:
     rows: list[list[SheetCell]] = [
         [
-            Entry(each["course"], tone=_COURSE_TONES[each["course"]]) if each["course"] else "",
+            course_badge(each["course"]),
             _failed_outcome(each["outcome"], each["search"]),
             each["tool"] or "",
             each["error_code"] or "",

@@ -33,7 +33,24 @@ class Spark:
         return [(value or 0) / most if most else 0 for _, value in self.bars]
 
 
-SheetCell = str | Entry | Spark
+@dataclass(frozen=True)
+class Examples:
+    """What the first task shows, and a link to each."""
+
+    text: str
+    steps: Sequence[tuple[str, str | None]]
+    """A task id and a step id for each."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """A shell command for the reader to copy."""
+
+    label: str
+    text: str
+
+
+SheetCell = str | Entry | Spark | Examples | Command
 
 
 @dataclass(frozen=True)

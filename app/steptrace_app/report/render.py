@@ -11,8 +11,9 @@ from steptrace_analysis.contract.service import Selection, Service
 from steptrace_analysis.cost import sheets as cost_sheets
 from steptrace_analysis.cost.shapes import DIMENSIONS, Cost
 from steptrace_analysis.review import sheets, wording
+from steptrace_analysis.review.failure_sheets import failure_sheets, sampling_note
 from steptrace_analysis.review.shapes import Contrast, TaskSearch, tasks_link
-from steptrace_analysis.wording.sheets import Entry, Sheet, Spark
+from steptrace_analysis.wording.sheets import Command, Entry, Examples, Sheet, Spark
 from steptrace_app.report.charts import charts
 
 Format = Literal["md", "html"]
@@ -37,9 +38,10 @@ def render(
     cost = service.cost(Selection(**review["after"]["search"]), price_as=price_as)
     base = dashboard_url.rstrip("/")
 
-    def href(target: TaskSearch | str) -> Markup | str:
+    def href(target: TaskSearch | str, step_id: str | None = None) -> Markup | str:
         if isinstance(target, str):
-            url = f"{base}/task?{urlencode({'id': target})}"
+            step = {"step": step_id} if step_id else {}
+            url = f"{base}/task?{urlencode({'id': target} | step)}"
         else:
             url = base + tasks_link(target)
         return Markup(url) if form == "md" else url
@@ -55,6 +57,8 @@ def render(
     )
     environment.tests |= {
         "entry": lambda cell: isinstance(cell, Entry),
+        "examples": lambda cell: isinstance(cell, Examples),
+        "command": lambda cell: isinstance(cell, Command),
         "spark": lambda cell: isinstance(cell, Spark),
     }
     return environment.get_template(f"report.{form}.jinja").render(
@@ -63,6 +67,8 @@ def render(
         moves=list(wording.told_once(review["changes"])),
         headlines=sheets.headlines(review),
         charts=charts(review),
+        failure_sheets=failure_sheets(review),
+        sampling_note=sampling_note(review),
         sheets=sheets.sheets(review),
         cost=cost,
         cost_headlines=cost_sheets.headlines(cost),

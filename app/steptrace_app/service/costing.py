@@ -26,6 +26,7 @@ from steptrace_analysis.settings.schema import Settings
 from steptrace_analysis.tasks.scores import JUDGE_ORIGIN
 from steptrace_analysis.tasks.summary import PRODUCTION
 from steptrace_analysis.tasks.totals import known_cost
+from steptrace_app.service.failures import Resolve
 from steptrace_app.service.sides import bounds, task_search
 from steptrace_store.engines.protocol import Engine
 from steptrace_store.queries.figures import task_stats
@@ -37,12 +38,17 @@ _MOST_UNPRICED = 50
 
 
 def cost(
-    engine: Engine, settings: Settings, selection: Selection, price_as: str | None, now: datetime
+    engine: Engine,
+    settings: Settings,
+    selection: Selection,
+    price_as: str | None,
+    now: datetime,
+    resolve: Resolve,
 ) -> Cost:
-    calls = _calls(engine, settings, selection, now)
+    calls = _calls(engine, settings, selection, now, resolve)
     search = active_in(selection.q, calls.since, calls.until)
     tiers = estimates.tiers_of(price_as, now, settings.prices) if price_as else None
-    stats = task_stats(engine, parse_selection(selection, settings.timezone, now), None)
+    stats = task_stats(engine, resolve(parse_selection(selection, settings.timezone, now)), None)
     with engine.snapshot():
         totals = calls.totals()
         bucket = bucket_for(totals["first"], totals["last"])
@@ -79,9 +85,9 @@ def cost(
 
 
 def spend_rows(
-    engine: Engine, settings: Settings, selection: Selection, now: datetime
+    engine: Engine, settings: Settings, selection: Selection, now: datetime, resolve: Resolve
 ) -> list[SpendRow]:
-    calls = replace(_calls(engine, settings, selection, now), every_origin=True)
+    calls = replace(_calls(engine, settings, selection, now, resolve), every_origin=True)
     return cast("list[SpendRow]", calls.by("origin", *DIMENSIONS, period="day"))
 
 
@@ -115,8 +121,10 @@ def active_in(q: str, since: datetime | None, until: datetime | None) -> TaskSea
     return narrowed(search, f"active_since:{start}" if start else "")
 
 
-def _calls(engine: Engine, settings: Settings, selection: Selection, now: datetime) -> Calls:
-    search = parse_selection(Selection(selection.q), settings.timezone, now)
+def _calls(
+    engine: Engine, settings: Settings, selection: Selection, now: datetime, resolve: Resolve
+) -> Calls:
+    search = resolve(parse_selection(Selection(selection.q), settings.timezone, now))
     return Calls(engine, search, *bounds(selection, settings.timezone, now))
 
 

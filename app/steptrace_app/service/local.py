@@ -40,6 +40,7 @@ from steptrace_app.alerts.watcher import Watcher
 from steptrace_app.judges.sampling import Sampler
 from steptrace_app.service import costing, reviewing
 from steptrace_app.service.explaining import WHOLE_UP_TO_STEPS, Explainer
+from steptrace_app.service.failures import Failures, Resolve
 from steptrace_app.service.files import new_private_file
 from steptrace_app.service.lifecycle import Lifecycle
 from steptrace_app.service.overview import overview
@@ -72,6 +73,7 @@ class LocalService:
         self.admission = Admission()
         self.lifecycle = Lifecycle(engine, self.pipeline, settings)
         self._engine = engine
+        self._failures = Failures(engine, settings)
         self.notation = Notation(timezone=ZoneInfo(settings.timezone))
         self._started_at = now_iso()
 
@@ -167,7 +169,7 @@ class LocalService:
         return overview(self._engine, self._search(selection), by)
 
     def review(self, selection: Selection, contrast: Contrast) -> Review:
-        return reviewing.review(self._sides(selection, contrast))
+        return reviewing.review(self._sides(selection, contrast), self._failures)
 
     def changes(self, selection: Selection, contrast: Contrast) -> Changes:
         return reviewing.changes(self._sides(selection, contrast))
@@ -179,12 +181,12 @@ class LocalService:
         return judging.agreement(self._engine, self._search(selection))
 
     def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
-        self.pipeline.settle()
-        return costing.cost(self._engine, self.settings, selection, price_as, _now())
+        resolve = self._resolver(selection)
+        return costing.cost(self._engine, self.settings, selection, price_as, _now(), resolve)
 
     def spend_rows(self, selection: Selection) -> list[SpendRow]:
-        self.pipeline.settle()
-        return costing.spend_rows(self._engine, self.settings, selection, _now())
+        resolve = self._resolver(selection)
+        return costing.spend_rows(self._engine, self.settings, selection, _now(), resolve)
 
     def alerts(self, *, limit: int = 50) -> list[Alert]:
         return alerts.latest(self._engine, limit)
@@ -236,11 +238,16 @@ class LocalService:
             search = parse_selection(replace(selection, q=""), self.settings.timezone, _now())
             search.terms.append(Term("id", tuple(ids), literal=True))
             return search
-        return parse_selection(selection, self.settings.timezone, _now())
+        return self._failures.resolved(parse_selection(selection, self.settings.timezone, _now()))
 
     def _sides(self, selection: Selection, contrast: Contrast) -> Sides:
         self.pipeline.settle()
-        return sides_of(self._engine, selection, contrast, self.settings.timezone, _now())
+        sides = sides_of(self._engine, selection, contrast, self.settings.timezone, _now())
+        return self._failures.resolved_sides(sides)
+
+    def _resolver(self, selection: Selection) -> Resolve:
+        self.pipeline.settle()
+        return self._failures.resolver(parse_selection(selection, self.settings.timezone, _now()))
 
     def _resolve(self, given: str) -> str:
         self.pipeline.settle()

@@ -21,6 +21,7 @@ from steptrace_analysis.review.shapes import (
     narrowed,
 )
 from steptrace_app.service.changes import Comparison
+from steptrace_app.service.failures import Failures, explained, groups
 from steptrace_app.service.sides import Sides
 from steptrace_store.queries.review import breakdowns
 
@@ -35,13 +36,18 @@ def changes(sides: Sides) -> Changes:
         return Comparison(sides).changes()
 
 
-def review(sides: Sides) -> Review:
+def review(sides: Sides, failed: Failures) -> Review:
     with sides.scope.engine.snapshot():
         comparison = Comparison(sides)
         moves = comparison.changes()
         before, after = moves["before"], moves["after"]
         failures = _failures(sides, (before["tasks"], after["tasks"]))
         listed = sum(signature["after"] for signature in failures)
+        samples = [failed.sample(search) for search in sides.scope.searches]
+        causes, errors = (
+            groups(field, sides, samples, (before["tasks"], after["tasks"]), comparison.bucket)
+            for field in ("cause", "error_text")
+        )
         return Review(
             **moves,
             outcomes=[
@@ -50,6 +56,9 @@ def review(sides: Sides) -> Review:
             ],
             findings=_findings(sides),
             labels=_labels(sides),
+            top_causes=causes,
+            top_errors=errors,
+            explained=explained(samples),
             failures=failures,
             other_failures=after["rated"] - after["succeeded"] - listed,
             tools=_parts(sides, "tool", comparison.bucket),

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from steptrace.times import from_iso, to_iso
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.contract.periods import parse_moment, period_key, period_title, start_before
-from steptrace_analysis.contract.search import Search, parse_selection
+from steptrace_analysis.contract.search import Search, parse_selection, without_explained
 from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.review.metrics import search_for
 from steptrace_analysis.review.shapes import Compared, Contrast, TaskSearch, narrowed
@@ -38,7 +38,7 @@ def sides_of(
         return _values(engine, search, contrast.compare, contrast, timezone, now)
     if contrast.before or contrast.after:
         raise BadInputError("before and after are values of something; add compare=version")
-    everything = parse_selection(Selection(selection.q), timezone, now)
+    everything = without_explained(parse_selection(Selection(selection.q), timezone, now))
     until = until or (now if since else _default_end(engine, everything))
     try:
         since = since or until - _WEEK
@@ -103,7 +103,7 @@ def _values(
     now: datetime,
 ) -> Sides:
     search = parse_selection(Selection(**both), timezone, now)
-    first_seen = dict(measures.values_of(engine, search, compare))
+    first_seen = dict(measures.values_of(engine, without_explained(search), compare))
     known = ", ".join(map(repr, list(first_seen)[:_VALUES_NAMED])) or "none"
     given = [value for value in (contrast.before, contrast.after) if value]
     if unknown := [value for value in given if value not in first_seen]:

@@ -7,6 +7,7 @@ import streamlit as st
 
 from steptrace_analysis.contract.service import GroupBy
 from steptrace_analysis.review import sheets
+from steptrace_analysis.review.failure_sheets import failure_sheets, sampling_note
 from steptrace_analysis.review.shapes import Compared, Contrast, Review
 from steptrace_dashboard.shell.host import Host
 from steptrace_dashboard.shell.links import Param, link
@@ -54,6 +55,12 @@ def render(host: Host) -> None:
         cards(sheets.headlines(review)),
         heading("What changed"),
         all_moves(review),
+    )
+    sampled = sampling_note(review)
+    show(
+        "causes",
+        notice(sampled, tone="warn") if sampled else None,
+        el("div.causes", [titled(sheet) for sheet in failure_sheets(review)]),
     )
     if charted := sheets.charted(review):
         for column, name in zip(st.columns(len(charted)), charted, strict=True):

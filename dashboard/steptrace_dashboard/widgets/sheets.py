@@ -3,9 +3,17 @@
 from collections.abc import Sequence
 
 from steptrace_analysis.review.shapes import tasks_link
-from steptrace_analysis.wording.sheets import Entry, Headline, Sheet, SheetCell, Spark
+from steptrace_analysis.wording.sheets import (
+    Command,
+    Entry,
+    Examples,
+    Headline,
+    Sheet,
+    SheetCell,
+    Spark,
+)
 from steptrace_dashboard.shell.links import task_link
-from steptrace_dashboard.widgets.nodes import Child, Node, badge, card, el, heading, table
+from steptrace_dashboard.widgets.nodes import Child, Node, badge, card, el, fold, heading, table
 
 
 def cards(headlines: Sequence[Headline]) -> Node:
@@ -36,6 +44,11 @@ def _cell(cell: SheetCell) -> Child:
                     for (caption, _), h in bars
                 ],
             )
+        case Examples(text, steps):
+            links = [el("a", task_id, href=task_link(task_id, step)) for task_id, step in steps]
+            return el("div.examples", el("div", text), el("div.clip", links))
+        case Command(label, text):
+            return el("div.command", fold(label, el("pre.code", text)))
         case Entry(text, search, _, tone) if tone:
             return badge(text, tone, href=tasks_link(search) if search else None)
         case Entry(text, search, task_id):

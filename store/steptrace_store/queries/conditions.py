@@ -10,10 +10,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from steptrace.event.fields import SEARCHED, TYPES
-from steptrace_analysis.contract.search import TRUTH_FIELDS, Search, Term
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.search import EXPLAINED_FIELDS, TRUTH_FIELDS, Search, Term
 from steptrace_analysis.tasks.outcomes import SILENCE
 from steptrace_analysis.tasks.summary import PRODUCTION
-from steptrace_store.schema.functions import Lines, instant
+from steptrace_store.schema.functions import Lines, instant, one_of
 from steptrace_store.schema.tables import records, scores, steps, tasks
 
 Condition = sa.ColumnElement[bool]
@@ -93,6 +94,10 @@ def matching(terms: Iterable[Term], now: datetime) -> Condition:
 def _term(term: Term, now: datetime, within: Condition | None = None) -> Condition:
     if term.field == "text":
         condition = sa.or_(*(_free_text(str(value), within) for value in term.values))
+    elif term.field == "among":
+        condition = one_of(tasks.c.task_id, term.values)
+    elif term.field in EXPLAINED_FIELDS:
+        raise BadInputError(f"{term.field}: cannot be used here; try error: or finding:")
     else:
         condition = sa.or_(*(_value(term, value, now) for value in term.values))
     # An unknown cost is not above one dollar, so `-cost>1` includes it.

@@ -1,5 +1,6 @@
 """The Overview's explanation, and the Review, Cost and judging pages."""
 
+import shlex
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,6 +8,7 @@ from playwright.sync_api import expect
 
 from steptrace_analysis.contract.service import Selection
 from tests.app.traffic import add, tasks
+from tests.commands import run
 from tests.dashboard.browsing import figure, listed, visit
 
 Q = "project:reviewed"
@@ -76,3 +78,18 @@ def test_verdicts_are_given_one_after_another(page, site):
     expect(page.get_by_text("No task here is waiting")).to_be_visible()
     assert site.service.get_task(queue[0])["scores"][0]["comment"] == "说明 Failure"
     assert site.service.stats(Selection(q))["succeeded"] == 2
+
+
+def test_a_top_cause_leads_to_its_tasks_and_to_a_suite(page, site, tmp_path):
+    at = datetime.now(UTC) - timedelta(days=1)
+    failed = {"project": "caused", "kind": "tool", "tool_name": "get_order", "terminal": "failed"}
+    errors = [f"<i>order</i> {n} isn't there" for n in (11, 12)] + ["no access"]
+    add(site.service, *(tasks(1, at, error_message=e, input="hi", **failed) for e in errors))
+    visit(page, f"{site.url}/review?q=project:caused")
+    row = page.locator(".causes tbody tr").first
+    row.get_by_text("Make a suite").click()
+    _, *arguments = shlex.split(row.locator("pre").inner_text())
+    run(*arguments, "--url", site.url, "-o", tmp_path)
+    assert len(list(tmp_path.glob("*.yaml"))) == 2
+    row.get_by_role("link", name="<i>order</i> # isn't there", exact=True).click()
+    expect(listed(page)).to_have_count(2)

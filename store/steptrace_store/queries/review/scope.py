@@ -1,7 +1,7 @@
 """The two sets of tasks that a review compares, and the terms of each figure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -42,6 +42,12 @@ class Scope:
     search: Search
     before: Sequence[Term]
     after: Sequence[Term]
+
+    @property
+    def searches(self) -> list[Search]:
+        """Each side by itself, the earlier first."""
+        sides = self.before, self.after
+        return [replace(self.search, terms=[*self.search.terms, *side]) for side in sides]
 
     @property
     def is_after(self) -> Condition:
