@@ -1,4 +1,4 @@
-"""Search, show, diff and stats as read-only MCP tools, with answers sized for a model."""
+"""Search, show, explain, diff and stats as read-only MCP tools, with answers sized for a model."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -19,6 +19,7 @@ from steptrace_analysis.contract.task import TaskSummary
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.wording.formats import count, money, one_line
 from steptrace_app.terminal.diff_view import diff_view
+from steptrace_app.terminal.explain_view import explain_view
 from steptrace_app.terminal.task_view import one_step_view, task_view
 
 _MAX_ANSWER_CHARS = 24_000
@@ -86,6 +87,12 @@ def create_server(open_service: Callable[[], AbstractContextManager[Service]]) -
             if step is not None:
                 return _answer(one_step_view(service, task_id, str(step), max_chars=6000))
             return _answer(task_view(service, task_id, max_rows=_MAX_ROWS, max_chars=1500))
+
+    @tool
+    def explain(task_id: str) -> str:
+        """Why a task failed: up to three suspects, with the tasks that show each."""
+        with store() as service:
+            return _answer(explain_view(service, task_id))
 
     @tool
     def diff(a: str, b: str) -> str:

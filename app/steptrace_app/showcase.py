@@ -19,7 +19,7 @@ from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.settings.schema import Settings
 from steptrace_app import server
 from steptrace_app.access.keyring import SCOPES
-from steptrace_app.demo.traffic import BROKEN_TASK_ID
+from steptrace_app.demo.traffic import BROKEN_TASK_ID, SILENT_TASK_ID
 from steptrace_app.service.remote import RemoteService
 from steptrace_app.terminal.console import console, say
 
@@ -78,6 +78,7 @@ def _fill(url: str, tasks: int, children: ExitStack) -> None:
     say(f"{stored:,} tasks over four weeks.\n")
     say(f"  Dashboard        {url}")
     say(f"  The broken task  {url}/task?id={quote(BROKEN_TASK_ID)}")
+    say(f"  A silent failure {url}/task?id={quote(SILENT_TASK_ID)}")
     say(f"  Try the fix      {command}")
     say(f"  Other commands   export STEPTRACE_URL={url}")
     say("\nPress Ctrl-C to stop.")

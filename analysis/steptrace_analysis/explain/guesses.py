@@ -3,41 +3,31 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from steptrace_analysis.explain.habits import Habits
 from steptrace_analysis.explain.likeness import terms
 from steptrace_analysis.explain.phrases import call_text, missing, suspect
-from steptrace_analysis.explain.runs import Run
+from steptrace_analysis.explain.runs import Call, Run
 from steptrace_analysis.explain.shapes import Suspect
 from steptrace_analysis.wording.formats import words
 
 _NAMED = 3
 
 
-def guesses(
-    run: Run, siblings: Sequence[Run], habits: Habits, writes: Mapping[str, int]
-) -> Iterator[Suspect]:
+def guesses(run: Run, siblings: Sequence[Run], writes: Mapping[str, int]) -> Iterator[Suspect]:
     """``siblings`` are other failures of the same request. ``writes`` counts each tool's tasks."""
     own = [call for call in run.actions if call.step.get("side_effect")]
-    # Of a run of calls to one tool, the one on an unusual record stands out.
-    alike = [call for call in own[:20] if call.tool == own[0].tool]
-    unusual = [call for call in alike if len(alike) > 1 and habits.is_unusual(run, call)]
-    why = dict.fromkeys(own, "is a later write") | dict.fromkeys(own[:1], "is the first write")
-    if len(unusual) < len(alike):
-        why |= dict.fromkeys(unusual, "is on an unusual record")
-        own = list(dict.fromkeys([*unusual[:1], *own]))
-    wrong = [
-        suspect(
-            "wrong_action",
-            call,
-            f"A guess: {call_text(call.tool, call.arguments)} {why[call]}, and nothing shows that"
-            " it was right.",
-            "guess",
-        )
-        for call in own
-    ]
-    yield from wrong[:2]
+    for call in own[:1]:
+        yield _unproven(call, "the first write")
+    for call in own[1:][-1:]:
+        yield _unproven(call, "the last write")
+    for call in own[1:-1]:
+        yield _unproven(call, "a write")
     yield from _left_out(run, siblings, writes)
-    yield from wrong[2:]
+
+
+def _unproven(call: Call, what: str) -> Suspect:
+    named = call_text(call.tool, call.arguments)
+    message = f"A guess: {named} is {what}, and nothing shows that it was right."
+    return suspect("wrong_action", call, message, "guess")
 
 
 def _left_out(run: Run, siblings: Sequence[Run], writes: Mapping[str, int]) -> Iterator[Suspect]:
@@ -54,7 +44,7 @@ def _left_out(run: Run, siblings: Sequence[Run], writes: Mapping[str, int]) -> I
         because = "other runs of this request call it, though they failed too"
         yield _as_guess(missing(run, tool, None, because, "guess", evidence=having[tool]))
     asked = terms(run.request)
-    named = {tool: terms(words(tool)) for tool in writes if tool not in done}
+    named = {tool: terms(words(tool)) for tool in writes if not done}
     shared = Counter(term for tool in writes for term in terms(words(tool)))
     fit = {
         tool: sum(1 / shared[term] for term in parts & asked) / len(parts)

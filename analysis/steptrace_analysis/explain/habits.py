@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import combinations
 from typing import Any, NamedTuple
 
 from steptrace_analysis.comparing.meaning import plain
@@ -17,7 +16,8 @@ _HABIT = 5
 _FIRM_HABIT = 8
 _MOST_WRITES = 50
 _YES = re.compile(
-    r"\b(yes|yeah|yep|oui|sí|ja|ok(ay)?|sure|confirm\w*|proceed|go ahead|please do|do it|agree\w*|correct)\b"
+    r"\b(yes|yeah|yep|oui|sí|ja|ok(ay)?|sure|confirm\w*|proceed|go ahead|please do|do it"
+    r"|agree\w*|correct)\b"
     r"|(?<![不没])(确认|确定|是的|好的|可以|同意|行)|没问题",
     re.IGNORECASE,
 )
@@ -126,15 +126,6 @@ class Habits:
                 )
         yield from due
 
-    def is_unusual(self, run: Run, call: Call) -> bool:
-        """Whether no success made this write on a record in such a combination of states."""
-        uses, own = self._uses_of(call.tool, run), _Use(run, call).state
-        states = [source for source in own if _values_of_state(source, uses)][:20]
-        return any(
-            all((use.state.get(a), use.state.get(b)) != (own[a], own[b]) for use in uses)
-            for a, b in combinations(states, 2)
-        )
-
     def _covers(self, run: Run, call: Call) -> bool:
         earlier = run.actions[: run.actions.index(call)]
         return all(len(self._uses_of(other.tool, run)) >= _HABIT for other in earlier)
@@ -146,20 +137,14 @@ class Habits:
         return [use for use in self._uses[tool] if use.run.task_id != but.task_id]
 
 
-def _values_of_state(source: Source, uses: list[_Use]) -> list[Any]:
-    """For each record. A field is a state if it has a few values, which records share."""
-    records = {use.call.subject: use.state[source] for use in uses if source in use.state}
-    values = list(records.values())
-    return values if len(values) >= max(_HABIT, 2 * len(set(values))) else []
-
-
 def _state(own: _Use, uses: list[_Use]) -> Iterator[_Breach]:
+    """A field counts as a state when many records share each of its few values."""
     for source, value in own.state.items():
-        values = _values_of_state(source, uses)
-        seen = Counter(map(plain, values))
-        has_seen_all = len(values) >= _HABIT * len(seen) and min(seen.values(), default=0) > 1
-        if has_seen_all and plain(value) not in seen:
-            usual = " or ".join(dict.fromkeys(map(value_text, values)))
+        records = {use.call.subject: use.state[source] for use in uses if source in use.state}
+        seen = Counter(map(plain, records.values()))
+        is_state = len(records) >= _HABIT * len(seen) and min(seen.values(), default=0) > 1
+        if is_state and plain(value) not in seen:
+            usual = " or ".join(dict.fromkeys(map(value_text, records.values())))
             yield _Breach(f"while its {source[1]} was {value_text(value)}", f"it is {usual}")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from steptrace.event import Step
-from steptrace.event.facts import has_failed, is_counted, is_model_call
+from steptrace.event.facts import enforced_verdict, has_failed, is_counted, is_model_call
 from steptrace_analysis.contract.task import Score
 from steptrace_analysis.evals.runs import ORIGIN
 from steptrace_analysis.explain.phrases import call_text, missing, suspect
@@ -76,14 +76,21 @@ def from_failed_calls(run: Run, *, writes: bool) -> Iterator[Suspect]:
         yield suspect("error", last, message, "rule")
 
 
-def from_crash(run: Run) -> Iterator[Suspect]:
-    """The error on which the agent stopped, unless it is a tool's."""
+def from_stop(run: Run) -> Iterator[Suspect]:
+    """What the agent stopped on, unless it is a tool's error: policy, the model, or a crash."""
     counted = [step for step in run.steps if is_counted(step)]
+    if counted and enforced_verdict(held := counted[-1]) == "deny" and "tool_name" not in held:
+        why = f" ({one_line(held['policy_reason'], 100)})" if held.get("policy_reason") else ""
+        message = f"The policy denied {step_label(held)}{why}."
+        yield suspect("error", (held["step_id"], None), message, "rule")
+        return
     last: Step | None = counted[-1] if counted and has_failed(counted[-1]) else None
     if last and "tool_name" not in last:
         what = f"The call to {step_label(last)}" if is_model_call(last) else step_label(last)
         message = f"{what} failed ({error_text(last)})."
-        yield suspect("error", (last["step_id"], None), message, "rule", likely=True)
+        yield suspect(
+            "error", (last["step_id"], None), message, "rule", likely=not run.task["success"]
+        )
     elif not last and run.task["outcome"] == "failed":
         for step in reversed(run.steps):
             if has_failed(step) and not is_counted(step):

@@ -45,8 +45,12 @@ def suspects(run: Run, others: Others) -> list[Suspect]:
 def _is_the_same(one: Suspect, other: Suspect) -> bool:
     if one["tool_name"] != other["tool_name"]:
         return False
-    both_missing = one["kind"] == other["kind"] == "missing_action"
-    return both_missing or (one["step_id"] == other["step_id"] and one["kind"] != "missing_action")
+    if one["kind"] == "missing_action":
+        return other["kind"] == "missing_action" or (other["kind"], other["step_id"]) == (
+            "error",
+            one["step_id"],
+        )
+    return one["step_id"] == other["step_id"]
 
 
 def _by_strength(run: Run, others: Others) -> Iterator[Suspect]:
@@ -54,31 +58,33 @@ def _by_strength(run: Run, others: Others) -> Iterator[Suspect]:
     yield from (suspect for suspect in scored if suspect["basis"] == "label")
     if task["success"] and task["success_basis"] == "judged":
         return
-    has_failed = task["success"] is False
     has_ended = task["outcome"] not in ("running", "awaiting_approval")
-    crash = list(own_record.from_crash(run))
     compared = list(from_expectations(run)) if has_ended else []
     compared += (suspect for suspect in scored if suspect["basis"] == "expected")
-    is_settled = bool(compared or crash)
-    if has_failed and not compared:
-        compared, had_twins = _compared(run, others)
-        is_settled |= had_twins
-    # What a crash kept the agent from doing is no mistake of its own.
-    yield from (s for s in compared if not crash or s["kind"] == "wrong_action")
+    is_exact = bool(compared)
+    stopped = list(own_record.from_stop(run))
+    troubles = [*own_record.from_findings(run, mild=False)]
+    troubles += [*own_record.from_failed_calls(run, writes=True), *stopped]
+    reads: list[Suspect] = []
+    if has_failed := task["success"] is False:
+        reads += own_record.from_failed_calls(run, writes=False)
+        if not compared:
+            compared, is_exact = _compared(run, others)
+    is_silent = task["success_basis"] == "judged" and not stopped
+    if not is_silent or not run.calls[-1:] or not run.calls[-1].accepted:
+        troubles += reads
+    # An action is often missing only because an error came first.
+    missing_is_cause = is_exact and (is_silent or not troubles)
+    yield from (s for s in compared if s["kind"] == "wrong_action" or missing_is_cause)
     yield from (suspect for suspect in scored if suspect["basis"] == "judge")
-    yield from own_record.from_findings(run, mild=False)
-    yield from own_record.from_failed_calls(run, writes=True)
-    yield from crash
-    if not has_failed:
-        return
-    reads = list(own_record.from_failed_calls(run, writes=False))
-    went_on = bool(run.actions) and task["outcome"] in ("completed", "escalated")
-    yield from () if went_on else reads
-    if not is_settled and (task["success_basis"] == "judged" or not task["tool_failures"]):
+    yield from troubles
+    if is_silent or is_exact or not troubles:
+        yield from compared
+    if has_failed and not is_exact and (is_silent or not troubles):
         siblings = others.same_request(run, success=False)
-        yield from guesses(run, siblings, others.habits(run), others.writes(run))
+        yield from guesses(run, siblings, others.writes(run))
     yield from reads
-    yield from own_record.from_findings(run, mild=True)
+    yield from own_record.from_findings(run, mild=True) if has_failed else ()
 
 
 def _compared(run: Run, others: Others) -> tuple[list[Suspect], bool]:

@@ -39,7 +39,7 @@ def case(
     url: Url = None,
 ) -> None:
     """Write a regression case from a recorded task, or a suite from a search."""
-    from steptrace_replay.cases.writing import case_name, write_case
+    from steptrace_replay.cases.writing import case_from_store, case_name
 
     if bool(task_id) == bool(query or since or until):
         raise BadInputError("give either a task id or a search, as in --query approval:rejected")
@@ -48,8 +48,8 @@ def case(
             selection = Selection(query, since, until)
             _write_suite(service, selection, limit, output or _SUITE, model_turns, force)
             return
-        task = service.get_task(task_id)
-    text = write_case(task, model_turns=model_turns)
+        task = service.get_outline(task_id)
+        text = case_from_store(service, task["task_id"], model_turns=model_turns)
     if output is None:
         sys.stdout.buffer.write(text.encode())
         return
@@ -64,7 +64,7 @@ def _write_suite(
     service: "Service", selection: Selection, limit: int, folder: Path, turns: bool, force: bool
 ) -> None:
     from steptrace_app.terminal.console import say
-    from steptrace_replay.cases.writing import case_name, write_case
+    from steptrace_replay.cases.writing import case_from_store, case_name
 
     if folder.suffix in (".yaml", ".yml"):
         raise BadInputError(f"a search writes a file for each task; pass a folder, not {folder}")
@@ -78,7 +78,7 @@ def _write_suite(
             say(f"Kept {path}, which exists.", "dim")
             continue
         try:
-            _save(path, write_case(service.get_task(summary["task_id"]), model_turns=turns))
+            _save(path, case_from_store(service, summary["task_id"], model_turns=turns))
         except BadInputError as error:
             say(error, "red", stderr=True)
             complete = False

@@ -66,7 +66,7 @@ def demo(
 
 
 def mcp(db: Db = None, url: Url = None) -> None:
-    """Offer search, show, diff and stats to a coding assistant, read-only, over MCP on stdio."""
+    """Offer search, show, explain, diff and stats to a coding assistant, over MCP on stdio."""
     if find_spec("mcp") is None:
         raise SteptraceError("this command needs the MCP SDK: pip install 'steptrace[mcp]'")
     from steptrace_app.mcp_server import create_server

@@ -1,4 +1,4 @@
-"""``steptrace show``"""
+"""``steptrace show`` and ``explain``"""
 
 from typing import Annotated
 
@@ -41,3 +41,21 @@ def show(
         else:
             lines = task_view(service, task_id, max_rows=_MAX_ROWS, max_chars=_MAX_CHARS)
         print_lines(lines)
+
+
+def explain(
+    task_id: Annotated[str, typer.Argument(help="A task id or a trace id.")],
+    as_json: AsJson = False,
+    db: Db = None,
+    url: Url = None,
+) -> None:
+    """Name up to three suspects for why a task failed, with their evidence."""
+    from steptrace_app.terminal.console import print_json
+    from steptrace_app.terminal.explain_view import explain_view
+    from steptrace_app.terminal.task_view import print_lines
+
+    with open_service(db, url) as service:
+        if as_json:
+            print_json(service.explain(task_id))
+        else:
+            print_lines(explain_view(service, task_id))

@@ -81,6 +81,8 @@ def _plan(messages: list[dict[str, str]]) -> dict[str, Any]:
     arguments: dict[str, Any] = {"order_id": order[0]} if order else {}
     if action == "compensate_order":
         arguments["amount"] = next(seen["amount"] for seen in results if "amount" in seen)
+        if shop.scene.trouble == "misread":
+            arguments["amount"] = round(arguments["amount"] * 10, 1)
     elif action == "notify_customer":
         arguments["template"] = "compensated"
     elif action == "update_address" and address:

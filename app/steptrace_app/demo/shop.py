@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Trouble = Literal["orders_busy", "no_such_order", "carrier_stuck", "payout_timeout", "model_down"]
+Trouble = Literal[
+    "orders_busy", "no_such_order", "carrier_stuck", "payout_timeout", "model_down", "misread"
+]
 
 
 class ShopError(Exception):

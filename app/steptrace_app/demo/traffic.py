@@ -16,6 +16,7 @@ from steptrace_analysis.contract.errors import UnavailableError
 from steptrace_app.demo import agent, shop
 
 BROKEN_TASK_ID = "refund-A-1001"
+SILENT_TASK_ID = "refund-A-1002"
 RELEASES = {"1.8.0": agent.previous, "1.9.0": agent.retrying, "1.9.1": agent.fixed}
 
 _DAYS = 28
@@ -132,7 +133,7 @@ def generate(
 
 
 def visits(tasks: int, now: datetime, seed: int) -> list[Visit]:
-    """In order of time. The last is the broken task."""
+    """In order of time. The last is the broken task, and before it comes the silent failure."""
     rng = random.Random(seed)
     latest = now - timedelta(minutes=3)
     planned: list[Visit] = []
@@ -145,6 +146,11 @@ def visits(tasks: int, now: datetime, seed: int) -> list[Visit]:
         ticket = f"tk-{rng.getrandbits(48):012x}"
         visit.context |= {"task_id": ticket, "user_id": user, "conversation_id": conversation}
         planned.append(visit)
+    if planned:
+        scene = shop.Scene(amount=45.9, channel="card", trouble="misread")
+        context = planned[-1].context | {"task_id": SILENT_TASK_ID, "goal": "refund"}
+        message = _MESSAGES["refund"][1].format(order="A-1002")
+        planned[-1] = Visit(planned[-1].at, message, planned[-1].version, scene, context)
     broken = Visit(latest, _MESSAGES["refund"][0].format(order="A-1001"), "1.9.0", shop.Scene())
     broken.context = {"task_id": BROKEN_TASK_ID, "goal": "refund", "user_id": "u_0001"}
     broken.context["conversation_id"] = "conv_A-1001"
@@ -192,7 +198,9 @@ def _scores(planned: list[Visit], rng: random.Random) -> Iterator[dict[str, Any]
             "REFUND_FAILED",
             "wallet",
         )
-        if rng.random() < 0.06:
+        if scene.trouble == "misread":
+            yield score | {"name": "success", "value": False}
+        elif rng.random() < 0.06:
             stars = rng.randint(1, 2) if refused or visit.killed else rng.randint(3, 5)
             yield score | {"name": "rating", "value": stars}
         elif visit.context["goal"] == "returns_question" and rng.random() < 0.04:

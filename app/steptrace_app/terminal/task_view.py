@@ -14,6 +14,7 @@ from steptrace_analysis.wording.formats import count, duration, local_time, mone
 from steptrace_analysis.wording.scores import by_step
 from steptrace_app.terminal.console import console, plain
 from steptrace_app.terminal.score_view import score_lines
+from steptrace_app.terminal.explain_view import suspect_lines
 from steptrace_app.terminal.step_tree import step_tree
 from steptrace_app.terminal.step_view import step_view
 
@@ -33,6 +34,8 @@ def task_view(
     is_sound = task["success"] is not False and not task["findings"]
     yield plain(f"Task {task['task_id']}", "bold")
     yield plain(task["diagnosis"]["sentence"], "" if is_sound else "red")
+    suspects = service.explain(task["task_id"])["suspects"]
+    yield from suspect_lines([s for s in suspects if s["basis"] != "rule"], numbers)
     yield Text()
     yield from _facts(task, _timezone(service, task))
     if task["findings"]:
@@ -44,6 +47,7 @@ def task_view(
     yield from score_lines(task["scores"], numbers, brief=max_rows is not None)
     has_news = not is_sound or task["outcome"] != "completed" or task["tool_failures"] > 0
     focus_id = task["diagnosis"]["step_id"] if has_news else None
+    focus_id = (suspects[0]["step_id"] if suspects else None) or focus_id
     yield Text("\nSteps", "bold")
     yield from step_tree(task["steps"], focus_id, max_rows, task["scores"])
     if focus_id is not None:

@@ -40,20 +40,24 @@ def render(host: Host) -> None:
     st.set_page_config(f"{task_id} · steptrace")
     filters, sort = Filters.from_address(), sort_from_address()
     context = filters.params | {"sort": st.query_params.get("sort")}
+    is_sound = task["success"] and not task["scores"]
+    suspects = [] if is_sound else service.explain(task_id)["suspects"]
     show(
         "task-header",
         header.identity(task, neighbour_links(service, task, filters.selection, sort, context)),
         header.facts(task, host.settings.timezone),
-        header.diagnosis(task, context),
+        header.diagnosis(task, suspects, context),
     )
     actions, replayed = st.container(), st.container()
     # Always there, so that a first label doesn't make Streamlit draw the steps anew.
     with st.container(key="task-labels"):
         labels.task_labels(service, task)
-    # The steps come before anything that needs another query.
+    # The steps come before the remaining queries.
     if strip := lanes(task, context):
         show("lanes", strip)
     tree = outline(task)
+    if suspects and suspects[0]["step_id"]:
+        tree["first"] = suspects[0]["step_id"]
     if whole:
         add_details(tree["rows"], task, host.settings.timezone)
     labels.add_labels(tree["rows"], task)

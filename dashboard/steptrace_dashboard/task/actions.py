@@ -7,7 +7,7 @@ import streamlit as st
 from steptrace_analysis.contract.service import Service
 from steptrace_analysis.wording.evidence import evidence_markdown, evidence_yaml
 from steptrace_dashboard.widgets.scoring import record_verdict
-from steptrace_replay.cases.writing import case_name, write_case
+from steptrace_replay.cases.writing import case_from_store, case_name
 
 
 def verdict_menu(service: Service, task_id: str) -> None:
@@ -45,7 +45,7 @@ def case_menu(service: Service, task_id: str) -> None:
     def button(label: str, about: str, *, model_turns: bool) -> None:
         st.download_button(
             label,
-            lambda: write_case(service.get_task(task_id), model_turns=model_turns),
+            lambda: case_from_store(service, task_id, model_turns=model_turns),
             f"{case_name(task_id)}.yaml",
             "application/yaml",
             on_click="ignore",

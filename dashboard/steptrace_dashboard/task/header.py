@@ -2,8 +2,10 @@
 
 from steptrace.event.facts import step_numbers
 from steptrace_analysis.contract.task import Finding, Task
+from steptrace_analysis.explain.shapes import Suspect
 from steptrace_analysis.wording.formats import count, duration, local_time, money, number, words
-from steptrace_dashboard.shell.links import Param, search_link, task_link
+from steptrace_analysis.wording.suspects import standing
+from steptrace_dashboard.shell.links import Param, compare_link, search_link, task_link
 from steptrace_dashboard.widgets.nodes import Child, Node, badge, el, fold, muted, notice
 from steptrace_dashboard.widgets.task_table import cost_text, outcome_badges, task_tone
 
@@ -62,13 +64,14 @@ def _tokens(task: Task) -> str:
     return f"{text} ({count(missing, 'call')} unknown)" if missing else text
 
 
-def diagnosis(task: Task, context: dict[str, Param]) -> Child:
+def diagnosis(task: Task, suspects: list[Suspect], context: dict[str, Param]) -> Child:
     numbers = step_numbers(task["steps"])
     found = [_finding(task, finding, numbers, context) for finding in task["findings"]]
     rest = found[_OPEN_FINDINGS:]
     summary = el(
         f"div.diagnosis.{task_tone(task)}",
         el("p.sentence", task["diagnosis"]["sentence"]),
+        [_suspect(task, s, numbers, context) for s in suspects if s["basis"] != "rule"],
         el("p.clip", muted("Asked: "), task["title"], title=task["title"])
         if task["title"]
         else None,
@@ -76,6 +79,27 @@ def diagnosis(task: Task, context: dict[str, Param]) -> Child:
         fold(count(len(rest), "more finding"), rest) if rest else None,
     )
     return [summary, [notice(note) for note in task["notes"]]]
+
+
+def _suspect(
+    task: Task, suspect: Suspect, numbers: dict[str, int], context: dict[str, Param]
+) -> Node:
+    """Those that rest on a rule are not drawn, since the sentence and the findings say them."""
+    step_id, is_likely = suspect["step_id"], suspect["confidence"] == "likely"
+    step = step_id in numbers and el(
+        "a.chip", f"step {numbers[step_id]}", href=task_link(task["task_id"], step_id, **context)
+    )
+    shown_by = [
+        el("a.chip", str(place), href=compare_link(task["task_id"], other), title=other)
+        for place, other in enumerate(suspect["evidence"], 1)
+    ]
+    return el(
+        "div.finding.suspect",
+        badge(standing(suspect), "bad" if is_likely else "neutral"),
+        el("b" if is_likely else "span", suspect["message"]),
+        step or None,
+        el("span.row", muted("compare with"), shown_by) if shown_by else None,
+    )
 
 
 def _finding(

@@ -13,7 +13,9 @@ from steptrace.event.facts import (
     note,
 )
 from steptrace.redaction.markers import MARKER
+from steptrace_analysis.comparing.meaning import is_incidental
 from steptrace_analysis.contract.task import Task
+from steptrace_analysis.explain.shapes import Suspect
 from steptrace_replay.cases.transcribing import has_whole_arguments, tool_calls
 from steptrace_replay.recorded.steps import own_steps
 
@@ -23,7 +25,7 @@ _STEP_ALLOWANCE = 1.5
 _QUOTED_CHARS = 60
 
 
-def propose(task: Task) -> tuple[dict[str, Any], list[str]]:
+def propose(task: Task, suspect: Suspect | None = None) -> tuple[dict[str, Any], list[str]]:
     """The ``expected`` mapping, and the reasons for it."""
     steps = own_steps(task["steps"])
     calls = tool_calls(steps)
@@ -39,6 +41,10 @@ def propose(task: Task) -> tuple[dict[str, Any], list[str]]:
     if task["outcome"] in _BAD_OUTCOMES:
         expected["must_not_end_as"] = task["outcome"]
         reasons.append(f"The task ended as {task['outcome']}.")
+    if suspect and (against := _against(suspect, calls)):
+        for name, patterns in against.items():
+            expected[name] = [*expected.get(name, ()), *patterns]
+        reasons.insert(0, suspect["message"])
     if task["success"] is False and task["success_basis"] == "judged":
         comments = [
             s["comment"] for s in task["scores"] if s["name"] == "success" and "comment" in s
@@ -51,9 +57,21 @@ def propose(task: Task) -> tuple[dict[str, Any], list[str]]:
         return _pinned(task, calls), ["Nothing was found wrong, so the run is expected as it was."]
     # Without this, an agent that does nothing at all would pass.
     first = _sound_start(task, calls, rejected)
-    if first and first[0] not in expected.get("must_not_call", ()):
+    if first and "must_call" not in expected and first[0] not in expected.get("must_not_call", ()):
         expected = {"must_call": first} | expected
     return expected, reasons
+
+
+def _against(suspect: Suspect, calls: list[Step]) -> dict[str, list[Any]]:
+    """The call that was due, and the one that was wrong."""
+    tool, expected = suspect["tool_name"], {}
+    due = {k: v for k, v in (suspect["arguments"] or {}).items() if not is_incidental(k, v)}
+    if tool and (due or suspect["kind"] == "missing_action"):
+        expected["must_call"] = [{"tool": tool, "args": due} if due else tool]
+    wrong = next((call for call in calls if call["step_id"] == suspect["step_id"]), None)
+    if wrong and suspect["kind"] == "wrong_action":
+        expected["must_not_call"] = [_pattern(wrong)]
+    return expected
 
 
 def _call_limits(task: Task, calls: list[Step]) -> dict[str, int]:
@@ -89,11 +107,10 @@ def _rejected(steps: list[Step]) -> list[Step]:
 
 
 def _pattern(call: Step) -> str | dict[str, Any]:
-    """Without an idempotency key, which is new in every run."""
+    """Without request ids and free wording, which are new in every run."""
     if not has_whole_arguments(call):
         return call["tool_name"]
-    keys = idempotency_names(call)
-    args = {name: value for name, value in call["tool_args"].items() if name not in keys}
+    args = {k: v for k, v in call["tool_args"].items() if not is_incidental(k, v)}
     return {"tool": call["tool_name"], "args": args} if args else call["tool_name"]
 
 

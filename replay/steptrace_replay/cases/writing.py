@@ -2,16 +2,19 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
 
 from steptrace.event import Step, notes
-from steptrace.event.facts import by_decorator, hook_of, note, was_held
+from steptrace.event.facts import by_decorator, has_failed, hook_of, note, was_held
 from steptrace.redaction.markers import holds_marker
 from steptrace.yamlfile import FileError, scalar
 from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.service import Service
 from steptrace_analysis.contract.task import Task
+from steptrace_analysis.explain.shapes import Suspect
 from steptrace_analysis.wording.formats import one_line
 from steptrace_replay.cases.files import FORMAT, parse_cases
 from steptrace_replay.cases.proposing import propose
@@ -29,8 +32,30 @@ def case_name(task_id: str) -> str:
     return name if name == task_id and name != "policy" else f"{name or 'task'}-{digest}"
 
 
-def write_case(task: Task, *, model_turns: bool = False) -> str:
-    """``task`` has its whole steps. What is recorded only ever becomes data, or a comment."""
+def case_from_store(service: Service, task_id: str, *, model_turns: bool = False) -> str:
+    """It expects what the task's first suspect says should have happened."""
+    task = service.get_task(task_id)
+    suspects = service.explain(task["task_id"])["suspects"]
+    first = next((s for s in suspects[:1] if s["basis"] not in ("rule", "guess")), None)
+    borrowed: list[Step] = []
+    if first and first["evidence"] and first["kind"] == "missing_action":
+        success = service.get_task(first["evidence"][0])
+        own = tool_calls(own_steps(success["steps"]))
+        borrowed = [c for c in own if c["tool_name"] == first["tool_name"] and not has_failed(c)]
+    return write_case(task, model_turns=model_turns, suspect=first, borrowed=borrowed[:1])
+
+
+def write_case(
+    task: Task,
+    *,
+    model_turns: bool = False,
+    suspect: Suspect | None = None,
+    borrowed: Sequence[Step] = (),
+) -> str:
+    """``task`` has its whole steps. What is recorded only ever becomes data, or a comment.
+
+    ``borrowed`` are another task's calls, to mock a write that this one left out.
+    """
     steps = own_steps(task["steps"])
     name = case_name(task["task_id"])
     head = {"format": FORMAT, "case_id": name, "task_id": task["task_id"], "input": task["input"]}
@@ -40,12 +65,16 @@ def write_case(task: Task, *, model_turns: bool = False) -> str:
             head["input_types"] = types
         if "input" in entry.get("truncated", {}):
             gaps.append("The task's input was too large to store whole. Complete it.")
-    expected, reasons = propose(task)
+    expected, reasons = propose(task, suspect)
+    calls = [*tool_calls(steps), *borrowed]
+    tool = suspect and suspect["tool_name"]
+    if tool and not any(call["tool_name"] == tool for call in calls):
+        gaps.append(f"The run never called {tool}. Add a mock for it.")
     observations = [step for step in steps if hook_of(step) == "observe"]
     if not observations:
         observations = [turn | {"name": "*"} for turn in Conversation(steps).user_turns]
     answers: dict[str, Any] = {
-        "mock_tools": _mocks(tool_calls(steps), gaps),
+        "mock_tools": _mocks(calls, gaps),
         "mock_inputs": _mocks(observations, gaps),
         "model_turns": _turns(steps, gaps) if model_turns else None,
     }

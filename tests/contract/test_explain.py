@@ -1,0 +1,149 @@
+"""Explain on a made-up shop, whose runs go wrong in one way each."""
+
+import itertools
+import json
+
+import pytest
+
+from steptrace_replay.cases.files import parse_cases
+from steptrace_replay.cases.writing import case_from_store
+from tests.analysis.made_steps import call, model, numbered, user
+
+_request_ids = itertools.count()
+
+
+def look(order, total, status="delivered"):
+    return call("get_order", {"order_id": order}, {"total": total, "status": status})
+
+
+def refund(order, amount, **fields):
+    fresh = {"request_id": f"r{next(_request_ids)}", "note": f"try {next(_request_ids)} today"}
+    return call("refund_order", {"order_id": order, "amount": amount, **fresh}, **fields)
+
+
+def mail(order):
+    return call("send_receipt", {"order_id": order})
+
+
+def usual(order, total, *, paid=None, status="delivered"):
+    return [
+        look(order, total, status),
+        user("好的，确认"),
+        refund(order, paid or total),
+        mail(order),
+    ]
+
+
+def store(service, task_id, steps, success=False, asked="这个订单我要退款", **root):
+    root = {"kind": "task", "terminal": "completed", "success": success, "input": asked, **root}
+    assert not service.add_steps(numbered([user(asked), *steps, model(), root], task_id))[
+        "rejected"
+    ]
+
+
+def first(service, task_id="bad"):
+    suspects = service.explain(task_id)["suspects"]
+    assert 1 <= len(suspects) <= 3
+    return suspects[0]
+
+
+def about(suspect):
+    return suspect["kind"], suspect["tool_name"], suspect["basis"]
+
+
+@pytest.mark.parametrize("case", [{"case_id": "c"}, {}], ids=["case", "no case"])
+def test_the_successes_of_the_same_request_show_what_differs(service, case):
+    for name in ("good-1", "good-2"):
+        store(service, name, usual("A-100", 129), True, **case)
+    store(service, "more", usual("A-100", 129, paid=1290), **case)
+    store(service, "less", usual("A-100", 129)[:-1], **case)
+    store(service, "extra", [*usual("A-100", 129), call("delete_user", {"id": "u1"})], **case)
+    store(service, "same", usual("A-100", 129), **case)
+
+    wrong = first(service, "more")
+    assert (*about(wrong), wrong["step_id"]) == ("wrong_action", "refund_order", "contrast", "3")
+    assert "with amount 1290; the 2 successes" in wrong["message"]
+    assert wrong["message"].endswith("use 129.")
+    assert (wrong["confidence"], sorted(wrong["evidence"])) == ("likely", ["good-1", "good-2"])
+    assert about(first(service, "less")) == ("missing_action", "send_receipt", "contrast")
+    assert about(first(service, "extra")) == ("wrong_action", "delete_user", "contrast")
+    assert about(first(service, "same")) == ("wrong_answer", None, "guess")
+    assert service.explain("good-1")["suspects"] == []
+
+    [made] = parse_cases(text := case_from_store(service, "less"), "less.yaml")
+    assert "must_call:\n  - tool: send_receipt" in text.replace("    - ", "  - ")
+    assert "send_receipt" in made.mock_tools
+    expected = case_from_store(service, "more").partition("expected:")[2].partition("mock_")[0]
+    assert (
+        "amount: 129}" in expected or "amount: 129\n" in expected,
+        "request_id" in expected,
+    ) == (
+        True,
+        False,
+    )
+
+
+def test_the_successes_for_other_customers_show_habits(service):
+    for n in range(8):
+        store(service, f"good-{n}", usual(f"B-10{n}", 20 + n), True, asked=f"request {n}")
+    runs = {
+        "total from get_order, here 129": usual("A-100", 129, paid=1290),
+        "status was cancelled": usual("A-101", 5, status="cancelled"),
+        "without get_order;": usual("A-102", 5)[1:],
+        "without get_order on it": [look("A-9", 5), *usual("A-103", 5)[1:]],
+        "without the user's confirmation": [look("A-104", 5), refund("A-104", 5), mail("A-104")],
+        "Never called send_receipt": usual("A-105", 5)[:-1],
+    }
+    for said, steps in runs.items():
+        store(service, said, steps)
+        assert said in first(service, said)["message"]
+        assert first(service, said)["basis"] == "habit"
+    store(service, "bad", usual("A-106", 5))
+    assert about(first(service)) == ("wrong_action", "refund_order", "guess")
+    assert first(service)["message"].startswith("A guess")
+    assert first(service)["confidence"] == "possible"
+
+
+def test_other_customers_ids_and_amounts_are_no_difference(service):
+    for n in range(3):
+        store(service, f"good-{n}", usual(f"B-10{n}", 20 + n), True)
+    store(service, "bad", usual("A-100", 129)[:-1])
+    assert about(first(service)) == ("missing_action", "send_receipt", "contrast")
+    store(service, "unrelated", [call("get_weather", {"city": "Oslo"})], asked="Will it rain?")
+    assert service.explain("unrelated")["suspects"] == []
+
+
+def test_a_good_call_for_another_order_makes_no_refusal_good(service):
+    refused = refund("A-100", 5, error_code="FROZEN")
+    store(service, "bad", [refused, refund("B-200", 5)])
+    store(service, "mended", [refused, refund("A-100", 5)])
+    assert (*about(first(service)), first(service)["step_id"]) == (
+        "error",
+        "refund_order",
+        "rule",
+        "1",
+    )
+    assert "A-100 failed (FROZEN)" in first(service)["message"]
+    assert "error" not in [s["kind"] for s in service.explain("mended")["suspects"]]
+
+
+def test_a_crash_comes_before_what_it_kept_the_agent_from(service):
+    store(service, "good", usual("A-100", 5), True, case_id="c")
+    end = {"kind": "task", "terminal": "failed", "case_id": "c"}
+    service.add_steps(numbered([look("A-100", 5), model(error_code="529"), end], "bad"))
+    assert [s["kind"] for s in service.explain("bad")["suspects"]][:2] == [
+        "error",
+        "missing_action",
+    ]
+
+
+def test_scores_state_what_was_expected_and_people_outrank_them(service):
+    store(service, "bad", usual("A-100", 129))
+    due = [{"name": "refund_order", "arguments": {"amount": 100}}, "send_receipt", "get_order"]
+    service.add_scores([{"task_id": "bad", "name": "expected_actions", "value": json.dumps(due)}])
+    [only] = service.explain("bad")["suspects"]
+    assert only["message"] == "Called refund_order with amount 129; expected: 100."
+    label = {"task_id": "bad", "name": "ok", "value": False, "step_id": "4", "comment": "发错人了"}
+    service.add_scores([label])
+    assert about(first(service)) == ("wrong_action", "send_receipt", "label")
+    assert "发错人了" in first(service)["message"]
