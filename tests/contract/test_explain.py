@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import pytest
 
@@ -34,7 +35,8 @@ def usual(order, total, *, paid=None, status="delivered"):
     ]
 
 
-def store(service, task_id, steps, success=False, asked="这个订单我要退款", **root):
+def store(service, task_id, steps, success=False, asked="这个订单我要退款 ", **root):
+    asked += " ".join(dict.fromkeys(re.findall(r"[AB]-\d+", str(steps))))
     root = {"kind": "task", "terminal": "completed", "success": success, "input": asked, **root}
     assert not service.add_steps(numbered([user(asked), *steps, model(), root], task_id))[
         "rejected"
@@ -85,7 +87,7 @@ def test_the_successes_of_the_same_request_show_what_differs(service, case):
 
 def test_the_successes_for_other_customers_show_habits(service):
     for n in range(8):
-        store(service, f"good-{n}", usual(f"B-10{n}", 20 + n), True, asked=f"request {n}")
+        store(service, f"good-{n}", usual(f"B-10{n}", 20 + n), True, asked=f"request {n} ")
     runs = {
         "total from get_order, here 129": usual("A-100", 129, paid=1290),
         "status was cancelled": usual("A-101", 5, status="cancelled"),

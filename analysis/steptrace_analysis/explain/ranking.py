@@ -33,9 +33,9 @@ class Others(Protocol):
 def suspects(run: Run, others: Others) -> list[Suspect]:
     found: list[Suspect] = []
     for suspect in _by_strength(run, others):
-        if found:  # A later mistake may well follow from the first.
-            suspect["confidence"] = "possible"
         if not any(_is_the_same(suspect, other) for other in found):
+            if found:  # A later mistake may well follow from the first.
+                suspect["confidence"] = "possible"
             found.append(suspect)
         if len(found) == _MOST:
             break
@@ -63,24 +63,24 @@ def _by_strength(run: Run, others: Others) -> Iterator[Suspect]:
     compared += (suspect for suspect in scored if suspect["basis"] == "expected")
     is_exact = bool(compared)
     stopped = list(own_record.from_stop(run))
-    troubles = [*own_record.from_findings(run, mild=False)]
-    troubles += [*own_record.from_failed_calls(run, writes=True), *stopped]
+    errors = [*own_record.from_failed_calls(run, writes=True), *stopped]
     reads: list[Suspect] = []
     if has_failed := task["success"] is False:
         reads += own_record.from_failed_calls(run, writes=False)
         if not compared:
             compared, is_exact = _compared(run, others)
     is_silent = task["success_basis"] == "judged" and not stopped
-    if not is_silent or not run.calls[-1:] or not run.calls[-1].accepted:
-        troubles += reads
+    if not is_silent or (run.calls and not run.calls[-1].accepted):
+        errors += reads
+    troubles = [*own_record.from_findings(run, mild=False), *errors]
     # An action is often missing only because an error came first.
-    missing_is_cause = is_exact and (is_silent or not troubles)
+    missing_is_cause = not troubles or (is_silent and (is_exact or not errors))
     yield from (s for s in compared if s["kind"] == "wrong_action" or missing_is_cause)
     yield from (suspect for suspect in scored if suspect["basis"] == "judge")
     yield from troubles
     if is_silent or is_exact or not troubles:
         yield from compared
-    if has_failed and not is_exact and (is_silent or not troubles):
+    if has_failed and not (is_exact and compared) and (is_silent or not troubles):
         siblings = others.same_request(run, success=False)
         yield from guesses(run, siblings, others.writes(run))
     yield from reads

@@ -13,8 +13,8 @@ from steptrace_analysis.contract.task import Finding, Task, TaskSummary
 from steptrace_analysis.wording.formats import count, duration, local_time, money, number, one_line
 from steptrace_analysis.wording.scores import by_step
 from steptrace_app.terminal.console import console, plain
-from steptrace_app.terminal.score_view import score_lines
 from steptrace_app.terminal.explain_view import suspect_lines
+from steptrace_app.terminal.score_view import score_lines
 from steptrace_app.terminal.step_tree import step_tree
 from steptrace_app.terminal.step_view import step_view
 
