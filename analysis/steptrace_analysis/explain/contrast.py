@@ -10,7 +10,7 @@ from steptrace_analysis.comparing.meaning import differences, plain
 from steptrace_analysis.explain.pairing import pair
 from steptrace_analysis.explain.phrases import call_text, changes_text, missing, suspect, value_text
 from steptrace_analysis.explain.runs import Call, Run, leaves_of
-from steptrace_analysis.explain.shapes import Basis, Suspect
+from steptrace_analysis.explain.shapes import Suspect
 
 _FIGURE = re.compile(r"(?<![\w.])\d[\d,]*(?:\.\d+)?(?![\w)]|\. )", re.ASCII)
 _UNANIMOUS = 3
@@ -151,21 +151,21 @@ def _against_fixed(run: Run, call: Call, theirs: list[Call]) -> list[Change]:
 
 
 def from_answers(run: Run, peers: Peers) -> Iterator[Suspect]:
-    """For a run whose actions are those of its twins."""
-    if not run.replies.strip():
-        return
+    """For a run whose writes are those of its twins: what it did not say, look up or hand over."""
+    due = run.last_step_id, None
     told = [dict.fromkeys(_figures(peer.replies)) for peer in peers.runs]
     own = set(_figures(run.replies))
     untold = [n for n in told[0] if n not in own and all(n in figures for figures in told)]
     if untold and (len(told) > 1 or len(untold) <= 2):
         figures = ", ".join(map(value_text, untold[-3:]))
-        message = f"Never told the user {figures}; {peers.say('say')} so, with the same actions."
-        basis: Basis = "contrast"
-    else:
-        message = f"A guess: the answer is wrong, since {peers.say('take')} the same actions."
-        basis = "guess"
-    due = run.last_step_id, None
-    yield suspect("wrong_answer", due, message, basis, evidence=peers.runs)
+        message = f"Never told the user {figures}; {peers.say('say')} so, with the same writes."
+        yield suspect("wrong_answer", due, message, "contrast", evidence=peers.runs)
+    always = set.intersection(*({call.tool for call in peer.calls} for peer in peers.runs))
+    left_out = always - {call.tool for call in run.calls}
+    for tool in [call.tool for call in peers.runs[0].calls if call.tool in left_out][-1:]:
+        yield missing(run, tool, None, peers.say("call") + " it", "contrast", evidence=peers.runs)
+    message = f"A guess: the answer is wrong, since {peers.say('make')} the same writes."
+    yield suspect("wrong_answer", due, message, "guess", evidence=peers.runs)
 
 
 def _figures(text: str) -> list[object]:

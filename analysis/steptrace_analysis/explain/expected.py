@@ -21,32 +21,38 @@ class _Action(NamedTuple):
     arguments: Any
 
 
-def from_expectations(run: Run) -> Iterator[Suspect]:
+def from_expectations(run: Run) -> list[Suspect]:
     about = next((s.get("attributes", {}) for s in run.steps if s["kind"] == "task"), {})
     stated = _stated(run, about)
-    if stated is not None:
-        reads = {call.tool for call in run.calls if not call.may_write}
-        writes = {call.tool for call in run.calls if call.step.get("side_effect")}
-        listed = filter(None, map(_action, stated))
-        wanted = [
-            action
-            for action in listed
-            if action.tool in writes
-            or (action.tool not in reads and name_writes(action.tool) is not False)
-        ]
-        names = writes | {action.tool for action in wanted}
-        wrong, lacking = pair([call for call in run.actions if call.tool in names], wanted, _differ)
-        for call, nearest in wrong.items():
-            yield _wrong(call, nearest)
-        for tool, arguments in lacking:
-            yield missing(run, tool, arguments, "it is expected", "expected", likely=True)
-    yield from _left_to_the_user(run, about)
+    actions = list(filter(None, map(_action, stated or ())))
+    found = [] if stated is None else list(_from_writes(run, actions))
+    found += [*_left_to_the_user(run, about), *_untold(run, about)]
+    if found or run.task["success"] is not False:
+        return found
+    # A look-up or a hand-over may be listed and yet be optional, so it is the last resort.
+    called = {call.tool for call in run.calls}
+    left_out = dict.fromkeys(action.tool for action in actions if action.tool not in called)
+    return [missing(run, tool, None, "it is expected", "expected") for tool in left_out]
+
+
+def _from_writes(run: Run, actions: list[_Action]) -> Iterator[Suspect]:
+    reads = {call.tool for call in run.calls if not call.may_write}
+    writes = {call.tool for call in run.calls if call.step.get("side_effect")}
+    writes |= {a.tool for a in actions if a.tool not in reads and name_writes(a.tool) is not False}
+    made = [call for call in run.actions if call.tool in writes]
+    wrong, lacking = pair(made, [action for action in actions if action.tool in writes], _differ)
+    for call, nearest in wrong.items():
+        yield _wrong(call, nearest)
+    for tool, arguments in lacking:
+        yield missing(run, tool, arguments, "it is expected", "expected", likely=True)
+
+
+def _untold(run: Run, about: dict[str, Any]) -> Iterator[Suspect]:
     for answer in _list(about, "info", "task", "outputs") or []:
         if str(answer).lower() not in run.replies.lower().replace(",", ""):
             message = f"Never told the user {value_text(answer)}, which is expected."
-            yield suspect(
-                "wrong_answer", (run.last_step_id, None), message, "expected", likely=True
-            )
+            due = run.last_step_id, None
+            yield suspect("wrong_answer", due, message, "expected", likely=True)
 
 
 def _stated(run: Run, about: dict[str, Any]) -> list[Any] | None:

@@ -59,7 +59,7 @@ def _by_strength(run: Run, others: Others) -> Iterator[Suspect]:
     if task["success"] and task["success_basis"] == "judged":
         return
     has_ended = task["outcome"] not in ("running", "awaiting_approval")
-    compared = list(from_expectations(run)) if has_ended else []
+    compared = from_expectations(run) if has_ended else []
     compared += (suspect for suspect in scored if suspect["basis"] == "expected")
     is_exact = bool(compared)
     stopped = list(own_record.from_stop(run))
