@@ -28,7 +28,7 @@ async def investigate(db):
             return result.content[0].text
 
         tools = (await client.list_tools()).tools
-        assert {tool.name for tool in tools} == {"search", "show", "diff", "stats"}
+        assert {tool.name for tool in tools} == {"search", "show", "explain", "diff", "stats"}
         assert all(tool.annotations.read_only_hint for tool in tools)
 
         (found,) = (await ask("search", q="finding:retry_storm")).splitlines()
@@ -39,6 +39,7 @@ async def investigate(db):
 
         # The server holds no lock between calls, and sees what was written meanwhile.
         add(db, "good", [call("look"), call("pay", result="x" * 100_000, terminal="completed")])
+        assert "1. " in await ask("explain", task_id="bad")
         assert "diverge at step 2, pay" in await ask("diff", a="bad", b="good")
         assert len(await ask("show", task_id="good", step="2")) < 8000
         unlabelled = json.loads(await ask("stats", group_by="score.label"))

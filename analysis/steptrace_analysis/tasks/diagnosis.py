@@ -158,7 +158,7 @@ def _without_cause(summary: TaskSummary, counted: list[Step]) -> str:
     if summary["success"] or summary["outcome"] in ("unreported", "running") or not counted:
         return f", recovering from {calls}" if failures else ""
     if summary["outcome"] == "completed":
-        return f", though it recovered from {calls}" if failures else ", though no call failed"
+        return f", after {calls}" if failures else ", though no call failed"
     last = _last_action(summary, counted)
     return f"; its last action was {_action(last)}{_reason([last])}"
 

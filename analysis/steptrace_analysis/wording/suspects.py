@@ -1,5 +1,6 @@
-"""What a suspect rests on, in a few words."""
+"""Suspects as the Task page and the terminal show them."""
 
+from steptrace_analysis.contract.task import Task
 from steptrace_analysis.explain.shapes import Basis, Suspect
 
 _BASES: dict[Basis, str] = {
@@ -16,3 +17,10 @@ def standing(suspect: Suspect) -> str:
     """Such as ``likely · habit``."""
     basis = _BASES.get(suspect["basis"])
     return f"{suspect['confidence']} · {basis}" if basis else "guess"
+
+
+def not_yet_said(task: Task, suspects: list[Suspect]) -> list[Suspect]:
+    """Without those that the task's own sentence and findings already tell."""
+    told = {step_id for finding in task["findings"] for step_id in finding["step_ids"]}
+    told.add(task["diagnosis"]["step_id"] or "")
+    return [s for s in suspects if s["basis"] != "rule" or s["step_id"] not in told]

@@ -12,6 +12,7 @@ from steptrace_analysis.contract.service import Selection, Service
 from steptrace_analysis.contract.task import Finding, Task, TaskSummary
 from steptrace_analysis.wording.formats import count, duration, local_time, money, number, one_line
 from steptrace_analysis.wording.scores import by_step
+from steptrace_analysis.wording.suspects import not_yet_said
 from steptrace_app.terminal.console import console, plain
 from steptrace_app.terminal.explain_view import suspect_lines
 from steptrace_app.terminal.score_view import score_lines
@@ -35,7 +36,7 @@ def task_view(
     yield plain(f"Task {task['task_id']}", "bold")
     yield plain(task["diagnosis"]["sentence"], "" if is_sound else "red")
     suspects = service.explain(task["task_id"])["suspects"]
-    yield from suspect_lines([s for s in suspects if s["basis"] != "rule"], numbers)
+    yield from suspect_lines(not_yet_said(task, suspects), numbers)
     yield Text()
     yield from _facts(task, _timezone(service, task))
     if task["findings"]:

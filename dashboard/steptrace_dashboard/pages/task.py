@@ -40,7 +40,7 @@ def render(host: Host) -> None:
     st.set_page_config(f"{task_id} · steptrace")
     filters, sort = Filters.from_address(), sort_from_address()
     context = filters.params | {"sort": st.query_params.get("sort")}
-    is_sound = task["success"] and not task["scores"]
+    is_sound = task["success"] and not task["scores"] and not task["tool_failures"]
     suspects = [] if is_sound else service.explain(task_id)["suspects"]
     show(
         "task-header",

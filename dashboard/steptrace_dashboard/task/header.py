@@ -4,7 +4,7 @@ from steptrace.event.facts import step_numbers
 from steptrace_analysis.contract.task import Finding, Task
 from steptrace_analysis.explain.shapes import Suspect
 from steptrace_analysis.wording.formats import count, duration, local_time, money, number, words
-from steptrace_analysis.wording.suspects import standing
+from steptrace_analysis.wording.suspects import not_yet_said, standing
 from steptrace_dashboard.shell.links import Param, compare_link, search_link, task_link
 from steptrace_dashboard.widgets.nodes import Child, Node, badge, el, fold, muted, notice
 from steptrace_dashboard.widgets.task_table import cost_text, outcome_badges, task_tone
@@ -71,7 +71,7 @@ def diagnosis(task: Task, suspects: list[Suspect], context: dict[str, Param]) ->
     summary = el(
         f"div.diagnosis.{task_tone(task)}",
         el("p.sentence", task["diagnosis"]["sentence"]),
-        [_suspect(task, s, numbers, context) for s in suspects if s["basis"] != "rule"],
+        [_suspect(task, s, numbers, context) for s in not_yet_said(task, suspects)],
         el("p.clip", muted("Asked: "), task["title"], title=task["title"])
         if task["title"]
         else None,
@@ -84,7 +84,6 @@ def diagnosis(task: Task, suspects: list[Suspect], context: dict[str, Param]) ->
 def _suspect(
     task: Task, suspect: Suspect, numbers: dict[str, int], context: dict[str, Param]
 ) -> Node:
-    """Those that rest on a rule are not drawn, since the sentence and the findings say them."""
     step_id, is_likely = suspect["step_id"], suspect["confidence"] == "likely"
     step = step_id in numbers and el(
         "a.chip", f"step {numbers[step_id]}", href=task_link(task["task_id"], step_id, **context)
