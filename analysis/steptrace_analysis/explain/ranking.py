@@ -56,7 +56,7 @@ def _is_the_same(one: Suspect, other: Suspect) -> bool:
 def _by_strength(run: Run, others: Others) -> Iterator[Suspect]:
     task, scored = run.task, list(own_record.from_scores(run))
     yield from (suspect for suspect in scored if suspect["basis"] == "label")
-    if task["success"] and task["success_basis"] == "judged":
+    if task["success"] and task["success_basis"] == "judged" and not task["judged_by"]:
         return
     has_ended = task["outcome"] not in ("running", "awaiting_approval")
     compared = from_expectations(run) if has_ended else []

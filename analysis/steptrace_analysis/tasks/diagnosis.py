@@ -72,7 +72,7 @@ def _opening(summary: TaskSummary, steps: Sequence[Step]) -> str:
     if summary["success_basis"] == "judged" and summary["success"] is not implied:
         verdict = "a success" if summary["success"] else "a failure"
         if judge := summary.get("judged_by"):
-            verdict += f" by the judge {judge}"
+            verdict += f" (judge {judge})"
         if outcome == "unreported":
             return f"Judged {verdict} after {count(summary['step_count'], 'step')}"
         opening += f" and was judged {verdict}"

@@ -9,7 +9,7 @@ from typing import Any
 
 from steptrace.event import Step
 from steptrace.event.facts import has_failed, is_tool_call, step_numbers
-from steptrace_analysis.jsontext import as_text, dumps
+from steptrace_analysis.jsontext import as_text, dumps, parse_if_json
 from steptrace_analysis.messages import Message, normalise_messages
 
 Entry = dict[str, Any]
@@ -86,7 +86,7 @@ def _entries(steps: Sequence[Step], numbers: dict[str, int]) -> Iterator[Entry]:
     for step in steps:
         if step["step_id"] not in numbers and step["kind"] != "message":
             continue
-        entry: Entry = {name: value for name, value in step.items() if name in _FIELDS}
+        entry: Entry = {k: parse_if_json(v) for k, v in step.items() if k in _FIELDS}
         history = None if step["kind"] == "tool" else normalise_messages(step.get("input"))
         said = [_told(message, has_tool_steps) for message in history or ()]
         repeats: dict[str, int] = {}

@@ -62,8 +62,17 @@ def test_a_failure_is_stored_with_its_reason_cause_and_step(service, model, monk
     said = [score[name] for name in ("source", "comment", "cause", "step_id")]
     assert said == ["judge:policy", FAIL["reason"], "wrong_amount", "pay"]
     assert (task["success"], task["judged_by"]) == (False, "policy")
-    assert "a failure by the judge policy" in task["diagnosis"]["sentence"]
+    assert "a failure (judge policy)" in task["diagnosis"]["sentence"]
     assert FAIL["reason"] in " ".join(propose(task)[1])
+    assert ("judge", "pay") in [(s["basis"], s["step_id"]) for s in service.explain("T0")["suspects"]]
+
+
+def test_a_judges_pass_hides_no_other_evidence(service, model):
+    service.add_steps([step | {"side_effect": "tool_args" in step} for step in refund("T")])
+    before = service.explain("T")["suspects"]
+    model.replies = [completion(PASS)]
+    assert judge(runner_of(service, toml(model)))["passed"] == 1
+    assert service.explain("T")["suspects"] == before != []
 
 
 def test_a_run_stops_under_its_cap_and_goes_on_where_it_stopped(service, model):
