@@ -131,7 +131,7 @@ class Explorer {
 
   drawLabels(row) {
     this.labels.replaceChildren(...(row.labels ? [build(row.labels)] : []));
-    if (this.labelling.dataset.step === row.id) return;
+    if (!this.outline.labelForm || this.labelling.dataset.step === row.id) return;
     // Each step gets a new form, so a note typed for one step is never saved on another.
     const form = build(this.outline.labelForm);
     form.elements.step.value = this.labelling.dataset.step = row.id;
@@ -140,7 +140,7 @@ class Explorer {
   }
 
   toggleLabelForm() {
-    this.labelling.hidden = !this.labelling.hidden;
+    this.labelling.hidden = !this.labelling.hidden || !this.outline.labelForm;
     this.labelling.querySelector("[name=value]")?.focus();
   }
 
@@ -158,7 +158,7 @@ class Explorer {
       el("span.muted", {}, [place]),
       ...(row.findings ?? []).map((type) => el("span.badge.warn", {}, [type])),
       el("span.spacer"),
-      label,
+      ...(this.outline.labelForm ? [label] : []),
       button("↑", "Previous step", -1),
       button("↓", "Next step", 1),
     ];

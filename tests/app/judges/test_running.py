@@ -64,7 +64,9 @@ def test_a_failure_is_stored_with_its_reason_cause_and_step(service, model, monk
     assert (task["success"], task["judged_by"]) == (False, "policy")
     assert "a failure (judge policy)" in task["diagnosis"]["sentence"]
     assert FAIL["reason"] in " ".join(propose(task)[1])
-    assert ("judge", "pay") in [(s["basis"], s["step_id"]) for s in service.explain("T0")["suspects"]]
+    assert ("judge", "pay") in [
+        (s["basis"], s["step_id"]) for s in service.explain("T0")["suspects"]
+    ]
 
 
 def test_a_judges_pass_hides_no_other_evidence(service, model):
