@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from difflib import get_close_matches
 from typing import Literal, cast, get_args
@@ -12,18 +12,22 @@ from steptrace_analysis.contract.errors import BadInputError, TooLargeError
 from steptrace_analysis.contract.periods import parse_moment
 from steptrace_analysis.contract.service import Selection
 from steptrace_analysis.contract.task import Outcome
+from steptrace_analysis.tasks.scores import JUDGE_PREFIX
 
 MAX_QUERY_CHARS = 2000
 MAX_TERMS = 50
 
 Operator = Literal[":", "<", "<=", ">", ">="]
 
+EXPLAINED_FIELDS = ("cause", "error_text")
+"""No row holds these. The service finds their tasks, and hands the store an ``among`` term."""
 TEXT_FIELDS = (
     *SEARCHED,
     *("id", "trace", "outcome", "reason", "finding", "project", "goal", "version", "user"),
     *("conversation", "case", "origin", "replay_of", "basis", "tool", "failed_tool", "error_code"),
     *("first_model", "first_agent", "first_policy_version", "first_finding"),
-    *("last_failed_tool", "last_error", "path", "scored", "score_source"),
+    *("last_failed_tool", "last_error", "path", "scored", "score_source", "judged_by"),
+    *EXPLAINED_FIELDS,
 )
 NUMBER_FIELDS = ("cost", "steps", "tokens", "latency", "failures", "risk", "unpriced")
 TRUTH_FIELDS = ("success", "verdict", "asked_approval", "wasteful", "unnamed_model")
@@ -43,6 +47,7 @@ _ALIASES = {
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False, "null": None, "unknown": None}
 _UNITS = {"": 1, "k": 1e3}
 _TIME_UNITS = {"": 1, "ms": 1, "s": 1e3, "m": 60e3, "min": 60e3, "h": 3600e3}
+_DECIMAL = r"-?(?:\d+\.?\d*|\.\d+)"
 _QUOTED = r'"(?P<quoted>(?:[^"\\]|\\.)*)"|“(?P<curly>[^”]*)”'
 _TOKEN = re.compile(
     r"(?P<negated>-(?=\S))?"
@@ -57,7 +62,7 @@ class Term:
     """A task matches when any of the values does."""
 
     field: str
-    """One of ``FIELDS``, or ``text``, ``attr`` or ``score``."""
+    """One of ``FIELDS``, or ``text``, ``attr``, ``score`` or ``among`` (task ids)."""
     values: tuple[str | float | bool | datetime | None, ...]
     operator: Operator = ":"
     negated: bool = False
@@ -97,11 +102,21 @@ def parse_selection(selection: Selection, timezone: str, now: datetime) -> Searc
     return search
 
 
+def without_explained(search: Search) -> Search:
+    """The terms that the store can answer by itself."""
+    return replace(search, terms=[t for t in search.terms if t.field not in EXPLAINED_FIELDS])
+
+
 def quote(value: str) -> str:
     """A value as it has to be typed to stand for itself."""
     if re.fullmatch(r"\w[\w./@+-]*", value):
         return value
     return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def scored_by(judge: str) -> str:
+    """The search term for the tasks that a judge has scored."""
+    return f"score_source:{quote(JUDGE_PREFIX + judge)}"
 
 
 def _term(token: re.Match[str], search: Search) -> Term:
@@ -129,7 +144,7 @@ def _value(
 ) -> str | float | bool | datetime | None:
     if name in NUMBER_FIELDS:
         return _number(text, _TIME_UNITS if name == "latency" else _UNITS)
-    if name == "score" and (operator != ":" or re.fullmatch(r"-?[\d.]+", text)):
+    if name == "score" and (operator != ":" or re.fullmatch(_DECIMAL, text)):
         return _number(text, _UNITS)
     if operator != ":":
         raise BadInputError(f"{name} takes a colon; only {', '.join(NUMBER_FIELDS)} compare")
@@ -145,7 +160,7 @@ def _value(
 
 
 def _number(text: str, units: dict[str, float]) -> float:
-    match = re.fullmatch(r"\$?(-?(?:\d+\.?\d*|\.\d+))([a-z]*)", text.lower())
+    match = re.fullmatch(rf"\$?({_DECIMAL})([a-z]*)", text.lower())
     if not match or match[2] not in units or not math.isfinite(float(match[1])):
         raise BadInputError(f"{text!r} is not a number")
     return float(match[1]) * units[match[2]]

@@ -9,29 +9,19 @@ from typing_extensions import TypedDict
 
 from steptrace.event import Step
 from steptrace_analysis.alerts.shapes import Alert
+from steptrace_analysis.contract.grouping import GroupBy as GroupBy
 from steptrace_analysis.contract.periods import Period as Period
 from steptrace_analysis.contract.records import Record, Rejection
 from steptrace_analysis.contract.task import Counters, Task, TaskSummary
 from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.explain.shapes import Explanation
+from steptrace_analysis.review.agreement import Agreement
 from steptrace_analysis.review.shapes import Changes, Contrast, Review
 
 STEPS_PER_PAGE = 1000
 """How many steps the API returns with a task, unless it is asked for another number."""
 
 Sort = Literal["newest", "oldest", "cost", "steps", "latency", "failures"]
-GroupBy = Literal[
-    Period,
-    "outcome",
-    "step_count",
-    "project",
-    "goal",
-    "agent_id",
-    "version",
-    "model",
-    "policy_version",
-    "user_id",
-    "case_id",
-]
 
 
 @dataclass(frozen=True)
@@ -86,6 +76,8 @@ class Figures(Counters):
     succeeded: int
     rated: int
     """The tasks whose ``success`` is not null: the divisor of ``success_rate``."""
+    rated_by_judge: int
+    """Those of them whose success or failure is a judge's verdict."""
     success_rate: float | None
     successes_judged: int
     successes_declared: int
@@ -105,7 +97,10 @@ class Figures(Counters):
 
 class Group(Figures):
     key: str | int | None
-    """The value grouped by. For a period, its local start: ``2026-11-02`` or ``…T09:00+08:00``."""
+    """The value grouped by. For a period, its local start: ``2026-11-02`` or ``…T09:00+08:00``.
+
+    A score's value is given as text. A task with several values is in the group of each.
+    """
 
 
 class Stats(Figures):
@@ -225,6 +220,9 @@ class Service(Protocol):
     def get_step(self, task_id: str, step_id: str) -> Step:
         """One whole step, reading only the records it was made from."""
 
+    def explain(self, task_id: str) -> Explanation:
+        """Why the task failed. It depends on other tasks, so it is worked out on each call."""
+
     def find_similar(self, task_id: str) -> Similar: ...
 
     def stats(self, selection: Selection, *, group_by: GroupBy | None = None) -> Stats: ...
@@ -239,7 +237,10 @@ class Service(Protocol):
         """The same without its tables."""
 
     def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
-        """Ended tasks without a verdict, in an order that is random but fixed."""
+        """Ended tasks with no verdict, or only a judge's, in an order that is random but fixed."""
+
+    def agreement(self, selection: Selection) -> list[Agreement]:
+        """For each judge that scored these tasks, how often the spot check agrees with it."""
 
     def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
         """Here the period selects calls, whenever their tasks started."""

@@ -55,7 +55,11 @@ class Score(TypedDict):
     """Absent only in a source record, where it means when the score was first received."""
     step_id: NotRequired[str]
     comment: NotRequired[str]
+    cause: NotRequired[str]
+    """A short label for what went wrong, such as ``wrong_refund_amount``."""
     source: NotRequired[str]
+    withdrawn: NotRequired[bool]
+    """Only in a source record, where it undoes every score of the task with this id."""
 
 
 class TaskSummary(Counters):
@@ -73,6 +77,8 @@ class TaskSummary(Counters):
     terminal_reason: str | None
     success: bool | None
     success_basis: Literal["judged", "declared", "inferred"] | None
+    judged_by: str | None
+    """The judge whose verdict ``success`` is. Null when it rests on anything else."""
     incomplete: bool
     """Some of the task has not arrived: a parent span, or the end of something opened."""
     step_count: int

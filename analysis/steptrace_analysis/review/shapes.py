@@ -97,6 +97,8 @@ class Successes(TypedDict):
     successes_declared: int
     successes_inferred: int
     successes_with_findings: int
+    rated_by_judge: int
+    """The successes and failures that are a judge's verdict."""
 
 
 class Side(Successes):
@@ -127,6 +129,12 @@ class Count(TypedDict):
     search: TaskSearch
 
 
+class LabelCount(Count):
+    """The tasks that have a score of this ``name`` with this text as its value."""
+
+    value: str
+
+
 class Signature(TypedDict):
     outcome: str
     tool: str | None
@@ -138,6 +146,44 @@ class Signature(TypedDict):
     """Null when there are no earlier tasks."""
     search: TaskSearch
     """Of the earlier tasks when it is gone."""
+
+
+class Example(TypedDict):
+    task_id: str
+    step_id: str | None
+    message: str
+
+
+class FailureGroup(TypedDict):
+    """The failed tasks with one first suspect, or with one error."""
+
+    name: str
+    """The value of ``cause:`` or ``error_text:`` that finds them."""
+    title: str
+    before: int
+    after: int
+    occurrences: int
+    """How often it happened in the later tasks. Like the cost, it leaves the earlier ones out."""
+    guessed: int
+    """The later tasks whose suspect is a bare guess."""
+    course: Course | None
+    """Null when there are no earlier tasks, or a sample cannot tell."""
+    trend: dict[str, int]
+    """Tasks by period, oldest first, for the periods in which any task failed."""
+    cost_usd: float | None
+    unpriced_calls: int
+    examples: list[Example]
+    search: TaskSearch
+    """Of the earlier tasks when there is no later one."""
+
+
+class Explained(TypedDict):
+    """How many failed tasks the groups were made from, and how many there are."""
+
+    before: int
+    failed_before: int
+    after: int
+    failed_after: int
 
 
 class Usage(Successes):
@@ -186,6 +232,12 @@ class Changes(TypedDict):
 class Review(Changes):
     outcomes: list[Count]
     findings: list[Count]
+    labels: list[LabelCount]
+    top_causes: list[FailureGroup]
+    """A task is in one at most."""
+    top_errors: list[FailureGroup]
+    """A task is in one for each of its errors."""
+    explained: Explained
     failures: list[Signature]
     other_failures: int
     """The failed tasks whose signature is too rare to be listed."""

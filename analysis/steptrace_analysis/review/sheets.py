@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from steptrace_analysis.review.failure_sheets import course_badge
 from steptrace_analysis.review.metrics import METRICS, metric
 from steptrace_analysis.review.shapes import (
     Change,
     Changes,
     Count,
-    Course,
     Part,
     Review,
     Side,
@@ -18,22 +18,24 @@ from steptrace_analysis.review.shapes import (
 )
 from steptrace_analysis.tasks.totals import ratio
 from steptrace_analysis.wording.formats import count, money, number, percent, words
-from steptrace_analysis.wording.sheets import Entry, Headline, Sheet, SheetCell, Spark, spend
-from steptrace_analysis.wording.tones import OUTCOME_TONES, Tone
+from steptrace_analysis.wording.scores import score_text
+from steptrace_analysis.wording.sheets import (
+    Entry,
+    Headline,
+    Sheet,
+    SheetCell,
+    Spark,
+    on_judges,
+    spend,
+)
+from steptrace_analysis.wording.tones import OUTCOME_TONES
 
 _CHARTED = ("success_rate", "tool_failure_rate", "mean_steps", "cost_per_task")
-
-_COURSE_TONES: dict[Course, Tone] = {
-    "new": "bad",
-    "growing": "bad",
-    "steady": "neutral",
-    "shrinking": "good",
-    "gone": "good",
-}
 
 _SUCCESSES: dict[str, Callable[[Successes], str]] = {
     "Judged / declared / inferred": lambda s: (
         f"{s['successes_judged']:,}/{s['successes_declared']:,}/{s['successes_inferred']:,}"
+        + (f" ({s['rated_by_judge']:,} rated by a judge)" if s["rated_by_judge"] else "")
     ),
     "Successes with findings": lambda s: number(s["successes_with_findings"]),
 }
@@ -50,6 +52,7 @@ def headlines(review: Changes) -> list[Headline]:
         return Headline(shown.title, shown.show(after["figures"][name]), [against, *notes], search)
 
     figures, unpriced = after["figures"], after["unpriced_calls"]
+    judged_before = on_judges(before["rated_by_judge"])
     untimed, unrated = after["untimed_tasks"], after["tasks"] - after["rated"]
     return [
         headline(
@@ -64,6 +67,8 @@ def headlines(review: Changes) -> list[Headline]:
             f"{after['successes_judged']:,} judged, {after['successes_declared']:,} declared, "
             f"{after['successes_inferred']:,} inferred; "
             f"{after['successes_with_findings']:,} with findings",
+            on_judges(after["rated_by_judge"]),
+            judged_before and f"before: {judged_before}",
         ),
         headline(
             "mean_steps",
@@ -91,6 +96,7 @@ def sheets(review: Review) -> list[Sheet]:
     """Those that have rows."""
     every = [
         _failures(review),
+        _labels(review),
         _figures(review),
         _tools(review),
         _agents(review),
@@ -150,7 +156,7 @@ def _verdict(change: Change | None) -> SheetCell:
 def _failures(review: Review) -> Sheet:
     rows: list[list[SheetCell]] = [
         [
-            Entry(each["course"], tone=_COURSE_TONES[each["course"]]) if each["course"] else "",
+            course_badge(each["course"]),
             _failed_outcome(each["outcome"], each["search"]),
             each["tool"] or "",
             each["error_code"] or "",
@@ -258,6 +264,16 @@ def _counts(kind: str, counts: Sequence[Count], review: Review) -> Sheet:
         for each in counts
     ]
     return Sheet(f"{kind}s", "tasks", [kind, "Before", "After"], rows)
+
+
+def _labels(review: Review) -> Sheet:
+    labels = review["labels"]
+    counts = _counts("Label", list(labels), review)
+    rows: list[list[SheetCell]] = [
+        [Entry(score_text(label["name"], label["value"]), label["search"]), *row[1:]]
+        for label, row in zip(labels, counts.rows, strict=True)
+    ]
+    return Sheet("Labels", "tasks with each, on the task or on a step", counts.columns, rows)
 
 
 def _interval(side: Side) -> str:

@@ -17,6 +17,7 @@ from pydantic import (
 
 from steptrace_analysis.alerts.rules import AlertSettings
 from steptrace_analysis.findings.thresholds import Thresholds
+from steptrace_analysis.settings.judges import JudgeSettings, Name
 from steptrace_analysis.settings.privacy import PrivacySettings
 from steptrace_analysis.settings.section import Section
 from steptrace_analysis.settings.server import ReplaySettings, Retention, ServerSettings, Tokens
@@ -125,6 +126,8 @@ class Settings(Section):
     """What a calendar month may cost."""
     alerts: AlertSettings = Field(default_factory=AlertSettings)
     """Alert rules, and where their messages go."""
+    judges: dict[Name, JudgeSettings] = Field(default_factory=dict)
+    """[Judges](judges.md), by name."""
 
     @field_validator("timezone")
     @classmethod

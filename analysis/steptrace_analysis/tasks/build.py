@@ -13,6 +13,7 @@ from steptrace_analysis.tasks.enrich import enrich
 from steptrace_analysis.tasks.merge import in_order, mark_derived, merge_events
 from steptrace_analysis.tasks.outcomes import SILENCE
 from steptrace_analysis.tasks.summary import summarise, task_input, task_output
+from steptrace_analysis.tasks.writes import mark_writes
 
 _DEFAULTS = Settings()
 
@@ -48,6 +49,7 @@ def task_from_steps(
     steps = in_order(steps)
     for step in steps:
         enrich(step, settings)
+    mark_writes(steps, settings)
     scores = sorted(scores, key=lambda score: (score.get("created_at", "~"), score["score_id"]))
     summary = summarise(task_id, steps, scores, settings)
     findings = find_all(steps, summary["outcome"], settings.findings)
@@ -84,6 +86,19 @@ def as_of(task: Task, now: datetime, settings: Settings) -> Task:
         fall_silent(task, settings)
         task["diagnosis"] = diagnose(task, task["steps"], task["findings"])
     return task
+
+
+def without_scores(task: Task, settings: Settings) -> Task:
+    """The task as it was before anyone scored it, for whoever is to judge it blind."""
+    summary = summarise(task["task_id"], task["steps"], (), settings)
+    blind = task.copy()
+    blind["scores"], blind["judged_by"] = [], None
+    blind["success"], blind["success_basis"] = summary["success"], summary["success_basis"]
+    if task["outcome"] == "abandoned":
+        blind["outcome"] = "running"
+        fall_silent(blind, settings)
+    blind["diagnosis"] = diagnose(blind, blind["steps"], blind["findings"])
+    return blind
 
 
 def _types(findings: list[Finding]) -> list[str]:

@@ -22,7 +22,7 @@ _OPENINGS = {
     "unreported": "Took {} and reported no outcome",
 }
 # These add to the bill, but an error explains a failure better.
-_MILD = ("context_growth", "state_stall")
+MILD_FINDINGS = ("context_growth", "state_stall")
 _SENTENCE_STARTS = ("The ", "A ", "Agents ")
 
 
@@ -36,7 +36,7 @@ def diagnose(summary: TaskSummary, steps: Sequence[Step], findings: Sequence[Fin
         cause = finding or _last_failure(counted)
     else:
         event = _from_events(summary, steps, counted)
-        if finding is None or findings[0]["type"] in _MILD:
+        if finding is None or findings[0]["type"] in MILD_FINDINGS:
             cause = event or finding
         else:
             cause = _join(finding, event, findings[0], counted)
@@ -71,6 +71,8 @@ def _opening(summary: TaskSummary, steps: Sequence[Step]) -> str:
     implied = {"completed": True, "failed": False, "budget_exhausted": False}.get(outcome)
     if summary["success_basis"] == "judged" and summary["success"] is not implied:
         verdict = "a success" if summary["success"] else "a failure"
+        if judge := summary.get("judged_by"):
+            verdict += f" (judge {judge})"
         if outcome == "unreported":
             return f"Judged {verdict} after {count(summary['step_count'], 'step')}"
         opening += f" and was judged {verdict}"
@@ -94,7 +96,7 @@ def _from_finding(finding: Finding, steps: Sequence[Step]) -> Cause | None:
         text = text[0].lower() + text[1:]
     if finding["type"] == "retry_storm":
         text += _reason(involved[1:], "reason for retrying")
-    elif finding["type"] not in _MILD:
+    elif finding["type"] not in MILD_FINDINGS:
         text += _reason(involved)
     return text, involved[0]
 
@@ -156,7 +158,7 @@ def _without_cause(summary: TaskSummary, counted: list[Step]) -> str:
     if summary["success"] or summary["outcome"] in ("unreported", "running") or not counted:
         return f", recovering from {calls}" if failures else ""
     if summary["outcome"] == "completed":
-        return f", though it recovered from {calls}" if failures else ", though no call failed"
+        return f", after {calls}" if failures else ", though no call failed"
     last = _last_action(summary, counted)
     return f"; its last action was {_action(last)}{_reason([last])}"
 

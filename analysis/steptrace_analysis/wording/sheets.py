@@ -33,7 +33,24 @@ class Spark:
         return [(value or 0) / most if most else 0 for _, value in self.bars]
 
 
-SheetCell = str | Entry | Spark
+@dataclass(frozen=True)
+class Examples:
+    """What the first task shows, and a link to each."""
+
+    text: str
+    steps: Sequence[tuple[str, str | None]]
+    """A task id and a step id for each."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """A shell command for the reader to copy."""
+
+    label: str
+    text: str
+
+
+SheetCell = str | Entry | Spark | Examples | Command
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,11 @@ class Headline:
     notes: Sequence[str]
     """What it leaves out, or what to hold it against. Empty ones are skipped."""
     search: TaskSearch
+
+
+def on_judges(rated_by_judge: int) -> str:
+    """The mark on a rate that judges decided in part. Empty when they did not."""
+    return f"rests on a judge for {count(rated_by_judge, 'task')}" if rated_by_judge else ""
 
 
 def spend(usd: float | None, unpriced_calls: int) -> str:

@@ -15,6 +15,7 @@ from steptrace_app.cli import (
     eval,
     export,
     import_,
+    judge,
     replay,
     report,
     search,
@@ -57,12 +58,14 @@ app.command("serve")(serve.serve)
 app.command("import")(import_.import_files)
 app.command("search")(search.search)
 app.command("show")(show.show)
+app.command("explain")(show.explain)
 app.command("diff")(diff.diff)
 app.command("stats")(stats.stats)
 app.command("report")(report.report)
 app.command("replay")(replay.replay)
 app.command("case")(case.case)
 app.command("eval")(eval.evaluate)
+app.command("judge")(judge.judge)
 app.command("backtest")(backtest.backtest)
 app.command("export")(export.export)
 app.command("backup")(upkeep.backup)

@@ -23,8 +23,10 @@ from steptrace_analysis.cost.shapes import (
 )
 from steptrace_analysis.review.shapes import TaskSearch, narrowed
 from steptrace_analysis.settings.schema import Settings
+from steptrace_analysis.tasks.scores import JUDGE_ORIGIN
 from steptrace_analysis.tasks.summary import PRODUCTION
 from steptrace_analysis.tasks.totals import known_cost
+from steptrace_app.service.failures import Resolve
 from steptrace_app.service.sides import bounds, task_search
 from steptrace_store.engines.protocol import Engine
 from steptrace_store.queries.figures import task_stats
@@ -36,12 +38,17 @@ _MOST_UNPRICED = 50
 
 
 def cost(
-    engine: Engine, settings: Settings, selection: Selection, price_as: str | None, now: datetime
+    engine: Engine,
+    settings: Settings,
+    selection: Selection,
+    price_as: str | None,
+    now: datetime,
+    resolve: Resolve,
 ) -> Cost:
-    calls = _calls(engine, settings, selection, now)
+    calls = _calls(engine, settings, selection, now, resolve)
     search = active_in(selection.q, calls.since, calls.until)
     tiers = estimates.tiers_of(price_as, now, settings.prices) if price_as else None
-    stats = task_stats(engine, parse_selection(selection, settings.timezone, now), None)
+    stats = task_stats(engine, resolve(parse_selection(selection, settings.timezone, now)), None)
     with engine.snapshot():
         totals = calls.totals()
         bucket = bucket_for(totals["first"], totals["last"])
@@ -63,6 +70,7 @@ def cost(
             trend=[SpendPoint(**_spend(row), key=row[bucket]) for row in calls.by(period=bucket)],
             by={name: _breakdown(calls, name, search) for name in DIMENSIONS},
             other_origins=_other_origins(calls, search),
+            judges=_judges(calls),
             dearest=[
                 _group(row | {"value": row["task_id"], "tasks": 1}, "id", search)
                 for row in calls.by("task_id", limit=_DEAREST)
@@ -77,9 +85,9 @@ def cost(
 
 
 def spend_rows(
-    engine: Engine, settings: Settings, selection: Selection, now: datetime
+    engine: Engine, settings: Settings, selection: Selection, now: datetime, resolve: Resolve
 ) -> list[SpendRow]:
-    calls = replace(_calls(engine, settings, selection, now), every_origin=True)
+    calls = replace(_calls(engine, settings, selection, now, resolve), every_origin=True)
     return cast("list[SpendRow]", calls.by("origin", *DIMENSIONS, period="day"))
 
 
@@ -113,8 +121,10 @@ def active_in(q: str, since: datetime | None, until: datetime | None) -> TaskSea
     return narrowed(search, f"active_since:{start}" if start else "")
 
 
-def _calls(engine: Engine, settings: Settings, selection: Selection, now: datetime) -> Calls:
-    search = parse_selection(Selection(selection.q), settings.timezone, now)
+def _calls(
+    engine: Engine, settings: Settings, selection: Selection, now: datetime, resolve: Resolve
+) -> Calls:
+    search = resolve(parse_selection(Selection(selection.q), settings.timezone, now))
     return Calls(engine, search, *bounds(selection, settings.timezone, now))
 
 
@@ -146,9 +156,18 @@ def _breakdown(calls: Calls, name: str, search: TaskSearch) -> Breakdown:
 
 def _other_origins(calls: Calls, search: TaskSearch) -> list[SpendGroup]:
     others = replace(calls.search, terms=[*calls.search.terms])
-    others.terms += parse_selection(Selection(f"-origin:{PRODUCTION}"), "UTC", others.now).terms
+    others.terms += parse_selection(
+        Selection(f"-origin:{PRODUCTION},{JUDGE_ORIGIN}"), "UTC", others.now
+    ).terms
     rows = replace(calls, search=others).groups("origin", _MOST_GROUPS)
     return [_group(row, "origin", search) for row in rows]
+
+
+def _judges(calls: Calls) -> list[SpendGroup]:
+    q, search = f"origin:{JUDGE_ORIGIN}", calls.search
+    own = replace(calls, search=parse_selection(Selection(q), search.timezone, search.now))
+    active = active_in(q, calls.since, calls.until)
+    return [_group(row, "goal", active) for row in own.groups("goal", _MOST_GROUPS)]
 
 
 def _group(row: dict[str, Any], field: str, search: TaskSearch) -> SpendGroup:

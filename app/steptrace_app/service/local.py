@@ -29,13 +29,18 @@ from steptrace_analysis.contract.service import (
 )
 from steptrace_analysis.contract.task import Task, TaskSummary
 from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.explain.shapes import Explanation
 from steptrace_analysis.jsontext import clean
+from steptrace_analysis.review.agreement import Agreement
 from steptrace_analysis.review.shapes import Changes, Contrast, Review
 from steptrace_analysis.settings.schema import Settings
 from steptrace_analysis.tasks.build import as_of
 from steptrace_analysis.tasks.summary import task_input, task_output
 from steptrace_app.alerts.watcher import Watcher
+from steptrace_app.judges.sampling import Sampler
 from steptrace_app.service import costing, reviewing
+from steptrace_app.service.explaining import WHOLE_UP_TO_STEPS, Explainer
+from steptrace_app.service.failures import Failures, Resolve
 from steptrace_app.service.files import new_private_file
 from steptrace_app.service.lifecycle import Lifecycle
 from steptrace_app.service.overview import overview
@@ -50,7 +55,7 @@ from steptrace_collector.pipeline.deriving import whole_tasks
 from steptrace_collector.pipeline.shared import pipeline_for
 from steptrace_collector.privacy.records import Protection
 from steptrace_store.engines.protocol import Engine
-from steptrace_store.queries import figures, listing, outlines
+from steptrace_store.queries import figures, judging, listing, outlines
 from steptrace_store.queries.review import breakdowns
 from steptrace_store.records import alerts, derived, exporting, sources
 
@@ -68,6 +73,7 @@ class LocalService:
         self.admission = Admission()
         self.lifecycle = Lifecycle(engine, self.pipeline, settings)
         self._engine = engine
+        self._failures = Failures(engine, settings)
         self.notation = Notation(timezone=ZoneInfo(settings.timezone))
         self._started_at = now_iso()
 
@@ -145,6 +151,13 @@ class LocalService:
             raise NotFoundError(f"task {task_id!r} has no step {step_id!r}")
         return Payloads(self._engine, self.settings, task_id).fill([step])[0]
 
+    def explain(self, task_id: str) -> Explanation:
+        task = self.get_outline(task_id)
+        if len(task["steps"]) <= WHOLE_UP_TO_STEPS:
+            task = self.get_task(task["task_id"])
+        suspects = Explainer(self._engine, self.settings, _now()).suspects(task)
+        return Explanation(task_id=task["task_id"], suspects=suspects)
+
     def find_similar(self, task_id: str) -> Similar:
         task = outlines.read_summary(self._engine, self._resolve(task_id), _now())
         return listing.find_similar(self._engine, _found(task, task_id), _now())
@@ -156,7 +169,7 @@ class LocalService:
         return overview(self._engine, self._search(selection), by)
 
     def review(self, selection: Selection, contrast: Contrast) -> Review:
-        return reviewing.review(self._sides(selection, contrast))
+        return reviewing.review(self._sides(selection, contrast), self._failures)
 
     def changes(self, selection: Selection, contrast: Contrast) -> Changes:
         return reviewing.changes(self._sides(selection, contrast))
@@ -164,19 +177,25 @@ class LocalService:
     def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
         return breakdowns.sample(self._engine, self._search(selection), limit)
 
+    def agreement(self, selection: Selection) -> list[Agreement]:
+        return judging.agreement(self._engine, self._search(selection))
+
     def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
-        self.pipeline.settle()
-        return costing.cost(self._engine, self.settings, selection, price_as, _now())
+        resolve = self._resolver(selection)
+        return costing.cost(self._engine, self.settings, selection, price_as, _now(), resolve)
 
     def spend_rows(self, selection: Selection) -> list[SpendRow]:
-        self.pipeline.settle()
-        return costing.spend_rows(self._engine, self.settings, selection, _now())
+        resolve = self._resolver(selection)
+        return costing.spend_rows(self._engine, self.settings, selection, _now(), resolve)
 
     def alerts(self, *, limit: int = 50) -> list[Alert]:
         return alerts.latest(self._engine, limit)
 
     def alert_watcher(self, url: str) -> Watcher:
         return Watcher(self._engine, self.settings, url, self.pipeline.settle)
+
+    def sampler(self, judge: str) -> Sampler:
+        return Sampler(self, self._engine, self.settings, judge)
 
     def export(self, selection: Selection) -> Iterator[Record]:
         if selection == Selection():
@@ -219,11 +238,16 @@ class LocalService:
             search = parse_selection(replace(selection, q=""), self.settings.timezone, _now())
             search.terms.append(Term("id", tuple(ids), literal=True))
             return search
-        return parse_selection(selection, self.settings.timezone, _now())
+        return self._failures.resolved(parse_selection(selection, self.settings.timezone, _now()))
 
     def _sides(self, selection: Selection, contrast: Contrast) -> Sides:
         self.pipeline.settle()
-        return sides_of(self._engine, selection, contrast, self.settings.timezone, _now())
+        sides = sides_of(self._engine, selection, contrast, self.settings.timezone, _now())
+        return self._failures.resolved_sides(sides)
+
+    def _resolver(self, selection: Selection) -> Resolve:
+        self.pipeline.settle()
+        return self._failures.resolver(parse_selection(selection, self.settings.timezone, _now()))
 
     def _resolve(self, given: str) -> str:
         self.pipeline.settle()

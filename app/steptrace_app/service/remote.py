@@ -36,7 +36,9 @@ from steptrace_analysis.contract.service import (
 )
 from steptrace_analysis.contract.task import Task, TaskSummary
 from steptrace_analysis.cost.shapes import Cost, SpendRow
+from steptrace_analysis.explain.shapes import Explanation
 from steptrace_analysis.jsontext import clean, dumps, loads
+from steptrace_analysis.review.agreement import Agreement
 from steptrace_analysis.review.shapes import Changes, Contrast, Review
 from steptrace_app.access.loopback import is_loopback
 from steptrace_app.service.files import new_private_file
@@ -115,6 +117,9 @@ class RemoteService:
     def get_step(self, task_id: str, step_id: str) -> Step:
         return cast("Step", self._get("/v1/internal/step", id=task_id, step=step_id))
 
+    def explain(self, task_id: str) -> Explanation:
+        return cast("Explanation", self._get("/v1/explain", id=task_id))
+
     def find_similar(self, task_id: str) -> Similar:
         return cast("Similar", self._get("/v1/internal/similar", id=task_id))
 
@@ -134,6 +139,9 @@ class RemoteService:
 
     def sample(self, selection: Selection, *, limit: int = 20) -> list[TaskSummary]:
         return list(self._get("/v1/internal/sample", **asdict(selection), limit=limit)["tasks"])
+
+    def agreement(self, selection: Selection) -> list[Agreement]:
+        return list(self._get("/v1/internal/agreement", **asdict(selection))["judges"])
 
     def cost(self, selection: Selection, *, price_as: str | None = None) -> Cost:
         return cast("Cost", self._get("/v1/cost", **asdict(selection), price_as=price_as))

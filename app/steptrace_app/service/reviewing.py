@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Literal, cast
 
+from steptrace_analysis.contract.grouping import SCORE_PREFIX
 from steptrace_analysis.contract.periods import Period
 from steptrace_analysis.contract.search import quote
 from steptrace_analysis.review.changes import course
@@ -10,6 +11,7 @@ from steptrace_analysis.review.metrics import ERROR_CODE, FAILED_TOOL, search_fo
 from steptrace_analysis.review.shapes import (
     Changes,
     Count,
+    LabelCount,
     Part,
     Path,
     Review,
@@ -19,12 +21,14 @@ from steptrace_analysis.review.shapes import (
     narrowed,
 )
 from steptrace_app.service.changes import Comparison
+from steptrace_app.service.failures import Failures, explained, groups
 from steptrace_app.service.sides import Sides
 from steptrace_store.queries.review import breakdowns
 
 _MOST_SIGNATURES = 15
 _MOST_PATHS = 10
 _MOST_PARTS = 25
+_MOST_LABELS = 25
 
 
 def changes(sides: Sides) -> Changes:
@@ -32,13 +36,18 @@ def changes(sides: Sides) -> Changes:
         return Comparison(sides).changes()
 
 
-def review(sides: Sides) -> Review:
+def review(sides: Sides, failed: Failures) -> Review:
     with sides.scope.engine.snapshot():
         comparison = Comparison(sides)
         moves = comparison.changes()
         before, after = moves["before"], moves["after"]
         failures = _failures(sides, (before["tasks"], after["tasks"]))
         listed = sum(signature["after"] for signature in failures)
+        samples = [failed.sample(search) for search in sides.scope.searches]
+        causes, errors = (
+            groups(field, sides, samples, (before["tasks"], after["tasks"]), comparison.bucket)
+            for field in ("cause", "error_text")
+        )
         return Review(
             **moves,
             outcomes=[
@@ -46,6 +55,10 @@ def review(sides: Sides) -> Review:
                 for row in breakdowns.outcomes(sides.scope)
             ],
             findings=_findings(sides),
+            labels=_labels(sides),
+            top_causes=causes,
+            top_errors=errors,
+            explained=explained(samples),
             failures=failures,
             other_failures=after["rated"] - after["succeeded"] - listed,
             tools=_parts(sides, "tool", comparison.bucket),
@@ -57,6 +70,15 @@ def review(sides: Sides) -> Review:
 def _count(sides: Sides, field: str, name: str, before: int, after: int) -> Count:
     search = narrowed(sides.searches[after > 0], search_for(field, name))
     return Count(name=name, before=before, after=after, search=search)
+
+
+def _labels(sides: Sides) -> list[LabelCount]:
+    found = []
+    for row in breakdowns.labels(sides.scope, _MOST_LABELS):
+        name, value, before, after = row["name"], row["value"], row["before"], row["after"]
+        search = narrowed(sides.searches[after > 0], search_for(SCORE_PREFIX + name, value))
+        found.append(LabelCount(name=name, value=value, before=before, after=after, search=search))
+    return found
 
 
 def _findings(sides: Sides) -> list[Count]:

@@ -1,6 +1,7 @@
 """A task for the terminal: diagnosis, findings, figures, steps, and the step to look at."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from rich.text import Text
 
@@ -10,7 +11,11 @@ from steptrace_analysis.contract.errors import NotFoundError
 from steptrace_analysis.contract.service import Selection, Service
 from steptrace_analysis.contract.task import Finding, Task, TaskSummary
 from steptrace_analysis.wording.formats import count, duration, local_time, money, number, one_line
+from steptrace_analysis.wording.scores import by_step
+from steptrace_analysis.wording.suspects import not_yet_said
 from steptrace_app.terminal.console import console, plain
+from steptrace_app.terminal.explain_view import suspect_lines
+from steptrace_app.terminal.score_view import score_lines
 from steptrace_app.terminal.step_tree import step_tree
 from steptrace_app.terminal.step_view import step_view
 
@@ -30,6 +35,8 @@ def task_view(
     is_sound = task["success"] is not False and not task["findings"]
     yield plain(f"Task {task['task_id']}", "bold")
     yield plain(task["diagnosis"]["sentence"], "" if is_sound else "red")
+    suspects = service.explain(task["task_id"])["suspects"]
+    yield from suspect_lines(not_yet_said(task, suspects), numbers)
     yield Text()
     yield from _facts(task, _timezone(service, task))
     if task["findings"]:
@@ -38,10 +45,12 @@ def task_view(
         yield from (_finding(finding, numbers) for finding in listed)
         if more := len(task["findings"]) - len(listed):
             yield Text(f"  … {more:,} more", "dim")
+    yield from score_lines(task["scores"], numbers, brief=max_rows is not None)
     has_news = not is_sound or task["outcome"] != "completed" or task["tool_failures"] > 0
     focus_id = task["diagnosis"]["step_id"] if has_news else None
+    focus_id = (suspects[0]["step_id"] if suspects else None) or focus_id
     yield Text("\nSteps", "bold")
-    yield from step_tree(task["steps"], focus_id, max_rows)
+    yield from step_tree(task["steps"], focus_id, max_rows, task["scores"])
     if focus_id is not None:
         yield Text()
         step = service.get_step(task["task_id"], focus_id)
@@ -51,12 +60,15 @@ def task_view(
 def one_step_view(
     service: Service, task_id: str, step: str, *, max_chars: int | None
 ) -> Iterator[Text]:
-    return step_view(*find_step(service, task_id, step), max_chars)
-
-
-def find_step(service: Service, task_id: str, step: str) -> tuple[Step, int | None]:
-    """The whole step with this id or, failing that, this number; and its number."""
     task = service.get_outline(task_id)
+    found, place = find_step(service, task, step)
+    own = by_step(task["scores"])[found["step_id"]]
+    labels = score_lines(own, step_numbers(task["steps"]), brief=max_chars is not None)
+    return chain(step_view(found, place, max_chars), labels)
+
+
+def find_step(service: Service, task: Task, step: str) -> tuple[Step, int | None]:
+    """The whole step with this id or, failing that, this number; and its number."""
     numbers = step_numbers(task["steps"])
     ids = {str(n): step_id for step_id, n in numbers.items()}
     ids |= {known["step_id"]: known["step_id"] for known in task["steps"]}
@@ -81,6 +93,7 @@ def figures(task: TaskSummary) -> dict[str, str]:
     """The headline figures, each with what it leaves out."""
     outcome = task["outcome"] + (" (inferred)" if task["outcome_inferred"] else "")
     success = {True: "yes", False: "no", None: "unknown"}[task["success"]]
+    basis = f"by the judge {task['judged_by']}" if task["judged_by"] else task["success_basis"]
     tokens = f"{number(task['input_tokens'])} in, {number(task['output_tokens'])} out"
     if task["input_tokens"] is None and task["output_tokens"] is None:
         tokens = number(None)
@@ -89,7 +102,7 @@ def figures(task: TaskSummary) -> dict[str, str]:
     unpriced = f" ({count(task['unpriced_calls'], 'unpriced call')})"
     return {
         "Outcome": outcome,
-        "Success": success + (f" ({task['success_basis']})" if task["success_basis"] else ""),
+        "Success": success + (f" ({basis})" if basis else ""),
         "Steps": number(task["step_count"]),
         "Model calls": number(task["model_calls"]),
         "Tool calls": f"{task['tool_calls']:,} ({task['tool_failures']:,} failed)",

@@ -10,10 +10,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from steptrace.event.fields import SEARCHED, TYPES
-from steptrace_analysis.contract.search import TRUTH_FIELDS, Search, Term
+from steptrace_analysis.contract.errors import BadInputError
+from steptrace_analysis.contract.search import EXPLAINED_FIELDS, TRUTH_FIELDS, Search, Term
 from steptrace_analysis.tasks.outcomes import SILENCE
 from steptrace_analysis.tasks.summary import PRODUCTION
-from steptrace_store.schema.functions import Lines, instant
+from steptrace_store.schema.functions import Lines, instant, one_of
 from steptrace_store.schema.tables import records, scores, steps, tasks
 
 Condition = sa.ColumnElement[bool]
@@ -38,6 +39,7 @@ _TASK_TEXTS: dict[str, Column] = {
     "case": tasks.c.case_id,
     "origin": tasks.c.origin,
     "replay_of": tasks.c.replay_of,
+    "judged_by": tasks.c.judged_by,
     "tool": tasks.c.tools,
     "path": tasks.c.path,
     "first_model": tasks.c.model,
@@ -92,6 +94,10 @@ def matching(terms: Iterable[Term], now: datetime) -> Condition:
 def _term(term: Term, now: datetime, within: Condition | None = None) -> Condition:
     if term.field == "text":
         condition = sa.or_(*(_free_text(str(value), within) for value in term.values))
+    elif term.field == "among":
+        condition = one_of(tasks.c.task_id, term.values)
+    elif term.field in EXPLAINED_FIELDS:
+        raise BadInputError(f"{term.field}: cannot be used here; try error: or finding:")
     else:
         condition = sa.or_(*(_value(term, value, now) for value in term.values))
     # An unknown cost is not above one dollar, so `-cost>1` includes it.
@@ -178,11 +184,13 @@ def _free_text(text: str, within: Condition | None) -> Condition:
         own = own.where(steps.c.revision >= first)
     found = sa.select(records.c.stream, records.c.key, records.c.kind).where(holds).cte()
     own_span = steps.c.step_id.startswith(found.c.key) | (found.c.kind == "log")
+    # The records of a withdrawn score stay, but it is no longer part of its task.
+    stands = (found.c.kind != "score") | found.c.key.in_(sa.select(scores.c.score_id))
     return sa.or_(
         tasks.c.task_id.istartswith(text, autoescape=True),
         _whole(Lines(tasks.c.trace_ids), _escape(text) + ".*"),
         tasks.c.borrowed_text.regexp_match(_in_json(text)),
-        tasks.c.task_id.in_(sa.select(found.c.stream)),
+        tasks.c.task_id.in_(sa.select(found.c.stream).where(stands)),
         tasks.c.task_id.in_(own.join(found, (found.c.stream == steps.c.trace_id) & own_span)),
     )
 
@@ -193,11 +201,15 @@ def _some_step(condition: Condition) -> Condition:
 
 def _some_score(term: Term, value: str | float) -> Condition:
     if isinstance(value, str):
-        fits = _whole(scores.c.value, f'"?{_pattern(term, value)}"?')
+        as_stored = json.dumps(value, ensure_ascii=False)[1:-1]
+        fits = _whole(scores.c.value, f'"?{_pattern(term, as_stored)}"?')
     else:
         fits = _COMPARE[term.operator](scores.c.number, value)
-    named = _whole(scores.c.name, _escape(term.key))
-    return tasks.c.task_id.in_(sa.select(scores.c.task_id).where(named & fits))
+    return tasks.c.task_id.in_(sa.select(scores.c.task_id).where(score_named(term.key) & fits))
+
+
+def score_named(name: str) -> Condition:
+    return _whole(scores.c.name, _escape(name))
 
 
 def _whole(column: Column, pattern: str) -> Condition:

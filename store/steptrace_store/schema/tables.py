@@ -131,6 +131,7 @@ class Tasks(Derived, Usage, table=True):
     terminal_reason: str | None
     success: bool | None
     success_basis: str | None
+    judged_by: str | None
     incomplete: bool
     step_count: int = _big()
     project: str | None
@@ -237,6 +238,7 @@ class Scores(Derived, table=True):
     created_at: datetime = _time()
     step_id: str | None
     comment: str | None
+    cause: str | None
     source: str | None
 
 

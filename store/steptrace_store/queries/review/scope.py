@@ -1,7 +1,7 @@
 """The two sets of tasks that a review compares, and the terms of each figure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -44,6 +44,12 @@ class Scope:
     after: Sequence[Term]
 
     @property
+    def searches(self) -> list[Search]:
+        """Each side by itself, the earlier first."""
+        sides = self.before, self.after
+        return [replace(self.search, terms=[*self.search.terms, *side]) for side in sides]
+
+    @property
     def is_after(self) -> Condition:
         return sa.func.coalesce(matching(self.after, self.search.now), sa.false())
 
@@ -61,7 +67,8 @@ class Scope:
         basis = current("success_basis", self.search.now)
         kinds = {name: basis == name for name in ("judged", "declared", "inferred")}
         kinds["with_findings"] = self.first_finding.is_not(None)
-        return {f"successes_{name}": self.success & kind for name, kind in kinds.items()}
+        counted = {f"successes_{name}": self.success & kind for name, kind in kinds.items()}
+        return counted | {"rated_by_judge": tasks.c.judged_by.is_not(None)}
 
     def tasks(self, **columns: Column) -> sa.Select[*tuple[Any, ...]]:
         """A row for each task, with ``is_after`` and these columns."""
