@@ -40,6 +40,32 @@ with steptrace.task("sdk-alone", input="Li") as task:
 assert steptrace.flush()
 """
 
+TRACED_AGENT = """
+import steptrace
+from opentelemetry import trace
+
+assert "a new tracer provider" in steptrace.instrument()
+trace.get_tracer("shop").start_span("run", attributes={"task.id": "traced"}).end()
+assert steptrace.flush()
+"""
+
+LIGHT_LIMIT_MB = 60
+HEAVY = ("duckdb", "streamlit", "pandas", "pyarrow")
+CI_FILES = {
+    "greeter.py": """
+import steptrace
+
+@steptrace.tool
+def greet(name):
+    raise SystemExit("the tool ran")
+
+def handle(name):
+    with steptrace.task(input=name) as task:
+        task.finish(output=greet(name))
+""",
+    "pytest.ini": "[pytest]\nsteptrace_agent = greeter:handle",
+}
+
 
 def run(*command: object, status: int = 0, **variables: str) -> str:
     done = subprocess.run(
@@ -106,6 +132,32 @@ def demo(venv: str) -> Iterator[str]:
             server.send_signal(signal.SIGINT)
 
 
+def megabytes(folder: str) -> float:
+    """On disk, as du counts it."""
+    return sum(path.lstat().st_blocks for path in Path(folder).rglob("*")) * 512 / 1e6
+
+
+def use_light_install(url: str) -> None:
+    """As a CI job would, on the task that the SDK alone recorded."""
+    pip("light", "install", "--constraint", ROOT / "constraints.txt", "./source/replay")
+    size = megabytes("light")
+    heavy = [name for name in HEAVY if any(Path("light").glob(f"lib/*/*/{name}"))]
+    if size >= LIGHT_LIMIT_MB or heavy:
+        sys.exit(f"the light install takes {size:.0f} MB, with these heavy packages: {heavy}")
+    for name, text in CI_FILES.items():
+        Path(name).write_text(text)
+    steptrace, agent = "light/bin/steptrace", ("--agent", "greeter:handle")
+    run(steptrace, "replay", "sdk-alone", "--url", url, "--save", "task.json")
+    run(steptrace, "case", "sdk-alone", "--url", url, "-o", "cases/")
+    expect("identical", run(steptrace, "replay", "--file", "task.json", *agent))
+    run(steptrace, "eval", "cases", *agent, "--python", "sdk")
+    expect("steptrace 0.", run(steptrace, "--version"))
+    run(steptrace, "search", "--db", "none.duckdb", status=2)
+    install("light", "pytest")
+    expect("1 passed", run("light/bin/pytest", "cases"))
+    print(f"The light install takes {size:.0f} MB, and runs a recording, cases and pytest.")
+
+
 def main() -> None:
     git_url = repository()
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", "./source")
@@ -122,6 +174,11 @@ def main() -> None:
         run("sdk/bin/python", "-c", AGENT, STEPTRACE_URL=url)
         expect("你好, Li", json.loads(get(f"{url}/v1/tasks/sdk-alone"))["output"])
         print("The SDK alone records a task.")
+        use_light_install(url)
+        install("sdk", "./source/sdk[instrument]")
+        run("sdk/bin/python", "-c", TRACED_AGENT, STEPTRACE_URL=url)
+        expect("traced", get(f"{url}/v1/tasks/traced"))
+        print("With its extra, the SDK sends spans.")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -35,11 +36,15 @@ app = typer.Typer(
 )
 
 
+def _is_light_install() -> bool:
+    return find_spec("steptrace_dashboard") is None
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        print("steptrace", version("steptrace"))
+        print("steptrace", version("steptrace-replay" if _is_light_install() else "steptrace"))
         raise typer.Exit
 
 
@@ -84,6 +89,13 @@ def main() -> None:
 
         say(f"steptrace: {error}", "red", stderr=True)
         sys.exit(COULD_NOT_RUN)
-    except Exception:
-        sys.excepthook(*sys.exc_info())
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and _is_light_install():
+            print(
+                f"steptrace: this needs {error.name}, which the light install lacks. Use a server "
+                "with --url, or install the whole product: pip install PATH/TO/CLONE",
+                file=sys.stderr,
+            )
+        else:
+            sys.excepthook(*sys.exc_info())
         sys.exit(COULD_NOT_RUN)  # Python's own status, 1, would say that a check failed.

@@ -65,7 +65,9 @@ def _content(host: Host, status: Status) -> Child:
         table(["Name", "Function"], agents, text=2)
         if agents
         else muted(
-            "None. Add one with ", el("code", "steptrace serve --agent NAME=module:function"), "."
+            "None. Add one with ",
+            el("code", "steptrace serve --agent NAME=module:function"),
+            ", or in steptrace.toml.",
         ),
     ]
 
