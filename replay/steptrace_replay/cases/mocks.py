@@ -203,5 +203,5 @@ _FORMS: dict[str, tuple[Callable[[dict[str, Node], Hook], Mock], tuple[str, ...]
     "$raise": (_raise, ("code", "message", "args", "fields", "types")),
     "$result": (_result, ("types", "shape", "code", "message", *_USAGE_KEYS)),
     "$artifact": (_artifact, ("content",)),
-    "$reply": (_reply, ("chunks", "shape", *_USAGE_KEYS)),
+    "$reply": (_reply, (*_USAGE_KEYS, "chunks", "shape")),
 }
