@@ -84,8 +84,9 @@ def test_a_task_that_changes_moves_to_its_new_group(filled):
     assert ids(filled, {"q": "error_text:late"}) == ["slow"]
 
 
-def test_over_the_limit_the_review_and_its_searches_share_a_sample(filled, monkeypatch):
-    monkeypatch.setattr(failures, "MOST_TASKS", 3)
+@pytest.mark.parametrize("limit", ["MOST_TASKS", "MOST_CASES"])
+def test_over_a_limit_the_review_and_its_searches_share_a_sample(filled, monkeypatch, limit):
+    monkeypatch.setattr(failures, limit, 3)
     review = filled.review(WEEK, Contrast())
     assert "3 of 5 failed tasks" in sampling_note(review)
     groups = [group for group in review["top_causes"] if group["after"]]

@@ -23,6 +23,10 @@ def record(agent, given="hello"):
 
 
 def replay_here(task, agent, **plan):
+    return judge(task, *run_here(task, agent, **plan))
+
+
+def run_here(task, agent, **plan):
     """There is no guard, endpoint or framework hook here: those need a process of their own."""
     job = new_job("", task["task_id"], task["input"], task["steps"], plan)
     run = Run()
@@ -34,4 +38,4 @@ def replay_here(task, agent, **plan):
     session = Session(job, run.add, stop)
     with runtime.use(session):
         session.run(agent)
-    return judge(task, build_task(job["replay_task_id"], events_to_store(job, run)), run, job)
+    return build_task(job["replay_task_id"], events_to_store(job, run)), run, job

@@ -7,7 +7,7 @@ import pytest
 
 import steptrace
 from steptrace_replay.host.readiness import check_replayable
-from tests.replay.support import record, replay_here
+from tests.replay.support import record, replay_here, run_here
 
 ran = []
 
@@ -253,6 +253,24 @@ def test_what_rules_a_replay_out(opened, step, lack):
     readiness = check_replayable(record(agent))
     assert not readiness["replayable"]
     assert lack in readiness["lacks"][0]
+
+
+@pytest.mark.parametrize(("tool", "replayable"), [("send_mail", False), ("get_mail", True)])
+def test_a_guess_about_writing_only_makes_replay_stricter(tool, replayable):
+    def agent(message):
+        with steptrace.task(input=1), steptrace.step(kind="tool", tool_name=tool):
+            pass
+
+    readiness = check_replayable(record(agent))
+    assert readiness["replayable"] is replayable
+    assert any("could run it for real" in lack for lack in readiness["lacks"])
+
+
+def test_a_guess_about_writing_is_still_a_guess_in_the_replay():
+    task = record(looking_up("a"))
+    task["steps"][1] |= {"side_effect": True, "derived": ["side_effect"]}
+    step = run_here(task, looking_up("a"))[0]["steps"][1]
+    assert step["side_effect"] is True and "side_effect" in step["derived"]
 
 
 def test_an_error_that_held_a_secret_is_the_same_error_and_a_new_one_shows_none():

@@ -33,6 +33,8 @@ Resolve = Callable[[Search], Search]
 
 MOST_TASKS = 200
 MOST_STEPS = 10_000
+MOST_CASES = 60
+"""Each case takes queries of its own, as does each task that has no case."""
 _AT_ONCE = 25
 _MOST_REMEMBERED = 5000
 _MOST_GROUPS = 10
@@ -57,9 +59,11 @@ class Failures:
         """The failed tasks of a search. Over the limits, a sample that is random but fixed."""
         known = self._known()
         rows, total = failed.sample(self._engine, search, MOST_TASKS, WHOLE_UP_TO_STEPS)
-        keys, steps = [], 0
+        keys, steps, cases = [], 0, set()
         for row in rows:
-            if (steps := steps + row["step_count"]) > MOST_STEPS:
+            steps += row["step_count"]
+            cases.add(row["case_id"] or row["task_id"])
+            if steps > MOST_STEPS or len(cases) > MOST_CASES:
                 break
             keys.append((row["task_id"], row["current_outcome"]))  # Silence changes a task.
         new = [key for key in keys if key not in known]

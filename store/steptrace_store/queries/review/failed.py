@@ -19,7 +19,7 @@ def sample(
     if not (total := engine.query(counting)[0]["tasks"]):
         return [], 0
     outcome = current("outcome", search.now).label("current_outcome")
-    statement = sa.select(tasks.c.task_id, tasks.c.step_count, outcome)
+    statement = sa.select(tasks.c.task_id, tasks.c.case_id, tasks.c.step_count, outcome)
     statement = statement.where(failed, tasks.c.step_count <= most_steps)
     return engine.query(statement.order_by(tasks.c.sample_key, tasks.c.task_id).limit(limit)), total
 
