@@ -64,7 +64,7 @@ def test_a_call_that_names_no_model_leads_to_its_task(service):
 
 def test_waste_counts_each_step_once(service):
     def storm(task_id, terminal):
-        call = {"tool_name": "pay", "tool_args": {"id": 1}, "error_code": "NO", "cost_usd": 1}
+        call = {"tool_name": "get", "tool_args": {"id": 1}, "error_code": "NO", "cost_usd": 1}
         steps = [{"task_id": task_id, "seq": n, "started_at": AT, **call} for n in range(4)]
         return [*steps, {"task_id": task_id, "seq": 4, "started_at": AT, "terminal": terminal}]
 
