@@ -46,9 +46,9 @@ def _cell(cell: SheetCell) -> Child:
             )
         case Examples(text, steps):
             links = [el("a", task_id, href=task_link(task_id, step)) for task_id, step in steps]
-            return el("div.examples", el("div", text), el("div.clip", links))
+            return el("div.examples", el("div", text), el("div", links))
         case Command(label, text):
-            return el("div.command", fold(label, el("pre.code", text)))
+            return el("div.copyable", fold(label, el("pre.code", text)))
         case Entry(text, search, _, tone) if tone:
             return badge(text, tone, href=tasks_link(search) if search else None)
         case Entry(text, search, task_id):
