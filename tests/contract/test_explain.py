@@ -129,6 +129,14 @@ def test_a_good_call_for_another_order_makes_no_refusal_good(service):
     assert "error" not in [s["kind"] for s in service.explain("mended")["suspects"]]
 
 
+def test_the_same_customer_does_not_make_two_orders_one(service):
+    def pay(order, **fields):
+        return call("pay", {"customer_id": "c1", "order_id": order}, **fields)
+
+    store(service, "bad", [pay("A-100", error_code="FROZEN"), pay("B-200")])
+    assert first(service)["message"].startswith("pay for A-100 failed (FROZEN)")
+
+
 def test_a_crash_comes_before_what_it_kept_the_agent_from(service):
     store(service, "good", usual("A-100", 5), True, case_id="c")
     end = {"kind": "task", "terminal": "failed", "case_id": "c"}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from steptrace_analysis.comparing.jsondiff import Change
-from steptrace_analysis.explain.runs import Call, Run, leaves_of
+from steptrace_analysis.explain.runs import Call, Run, leaves_of, subject_of
 from steptrace_analysis.explain.shapes import Basis, Kind, Suspect
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.wording.formats import one_line
@@ -55,7 +55,7 @@ def missing(
 
 def call_text(tool: str, arguments: Any) -> str:
     """The tool with what the call is about, such as ``cancel_order for A-1001``."""
-    subject = next((leaf for leaf in leaves_of(arguments) if leaf.is_id), None)
+    subject = subject_of(tool, leaves_of(arguments))
     return f"{tool} for {value_text(subject.value)}" if subject else tool
 
 

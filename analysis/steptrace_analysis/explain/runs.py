@@ -15,6 +15,8 @@ from steptrace_analysis.messages import normalise_messages
 
 _ID_NAME = re.compile(r"(^|_|[a-z](?=[A-Z]))(?i:ids?|number|no|sku|ref|reference|email)$|号$")
 _ID = re.compile(r"(?=.*\d)(?=.*[a-z])(?!\d{4}-\d\d-\d\d)[\w#@.-]{4,80}", re.ASCII)
+_WHO = re.compile("user|customer|client|member|account|tenant|email|用户|客户")
+_MEANS = re.compile("payment|card|method")
 _MOST_LEAVES = 2000
 
 
@@ -35,6 +37,22 @@ def leaves_of(value: Any) -> list[Leaf]:
     """The first single values that are neither request ids nor free wording."""
     found = _leaves(parse_if_json(value), "", "")
     return [leaf for _, leaf in zip(range(_MOST_LEAVES), found, strict=False)]
+
+
+def subject_of(tool: str, given: list[Leaf]) -> Leaf | None:
+    """The id that a call is about: the one that its tool is named for, or else a record's."""
+    ids = [leaf for leaf in given if leaf.is_id and leaf.path == leaf.name]
+
+    def rank(leaf: Leaf) -> tuple[bool, bool, bool]:
+        name = leaf.name.lower()
+        noun = re.split("_|id", name)[0]
+        return (
+            len(noun) < 3 or noun not in tool.lower(),
+            bool(_MEANS.search(name)),
+            bool(_WHO.search(name)),
+        )
+
+    return min(ids, key=rank, default=None)
 
 
 def _leaves(value: Any, path: str, name: str) -> Iterator[Leaf]:
@@ -86,8 +104,7 @@ class Call:
 
     @cached_property
     def subject(self) -> Leaf | None:
-        """What the call is about: its first id at the top level."""
-        return next((leaf for leaf in self.given if leaf.is_id and leaf.path == leaf.name), None)
+        return subject_of(self.tool, self.given)
 
 
 class Run:

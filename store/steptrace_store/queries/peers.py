@@ -28,7 +28,7 @@ class Peer(NamedTuple):
 
 
 class PeerQueries:
-    """Within a task's project, tasks with a verdict come first, and then the newest."""
+    """In a task's project. A person's verdict comes first, then a judge's, then the newest."""
 
     def __init__(self, engine: Engine, task: TaskSummary, now: datetime) -> None:
         self._engine = engine
@@ -84,7 +84,9 @@ class PeerQueries:
 
     def _best(self, condition: Condition, limit: int) -> list[Peer]:
         columns: list[Any] = [tasks.c.task_id, self._success.label("succeeded"), tasks.c.title]
-        judged = sa.case((tasks.c.success_basis == "judged", 0), else_=1)
+        judged = sa.case(
+            (tasks.c.judged_by.is_not(None), 1), (tasks.c.success_basis == "judged", 0), else_=2
+        )
         statement = (
             sa.select(*columns, tasks.c.tools, tasks.c.step_count)
             .where(self._within, condition)
