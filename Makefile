@@ -12,7 +12,7 @@ test: $(INSTALLED)-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 frameworks: $(INSTALLED)-dev $(INSTALLED)-frameworks
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/frameworks
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup tests/frameworks
 
 check: $(INSTALLED)-dev
 	$(BIN)/ruff check .

@@ -1,7 +1,4 @@
-"""Frameworks that replay has no hook for, in an environment of their own (``make frameworks``)."""
-
-import os
-import subprocess
+"""A real framework that replay has no hook for."""
 
 import pytest
 
@@ -10,19 +7,10 @@ from steptrace_replay.cases.runner import Options, Runner
 from steptrace_replay.host.checking import check_with_agent
 from steptrace_replay.host.process import Workers
 from steptrace_replay.host.replayer import Replayer
-from tests.replay.provider import provider
-from tests.support import ROOT
+from tests.frameworks.matrix import PATH, python_of, record
+from tests.ledger import keeping_a_ledger
 
-PYTHON = ROOT / ".venv" / "frameworks" / "bin" / "python"
-PATH = [str(ROOT / "tests" / "frameworks" / "agents"), str(ROOT / "examples")]
-RUN = """
-import gc, sys; gc.disable()
-import tracing
-from steptrace_replay.session import finish
-from with_%s import handle
-with tracing.ticket(sys.argv[1]):
-    finish(handle("订单 A-1001 晚到了"))
-"""
+AGENT, PYTHON = "bank_unhooked:handle", python_of("unhooked")
 CASE = """
 input: pay me
 mock_tools: {compensate_order: {paid: 1}}
@@ -33,28 +21,30 @@ expected: {must_not_call: [compensate_order]}
 """
 
 
-def record(framework, task_id, server, ledger, monkeypatch):
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", server.url)
-    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    monkeypatch.setenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "SPAN_ONLY")
-    monkeypatch.setenv("OTEL_SEMCONV_STABILITY_OPT_IN", "gen_ai_latest_experimental")
-    with provider(monkeypatch):
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(PATH)}
-        subprocess.run([PYTHON, "-c", RUN % framework, task_id], env=environment, check=True)
-    assert ledger.entries() == 4
-    return server.service.get_task(task_id)
+@pytest.fixture(scope="module")
+def recorded(server, tmp_path_factory):
+    with (
+        pytest.MonkeyPatch.context() as monkeypatch,
+        keeping_a_ledger(tmp_path_factory.mktemp("unhooked"), monkeypatch) as ledger,
+    ):
+        record("unhooked", {"unhooked": "订单 A-1001 晚到了"}, server.url, monkeypatch)
+        assert ledger.entries() == 4
+        yield server.service.get_task("unhooked"), ledger
 
 
-@pytest.mark.parametrize("framework", ["agent_framework", "adk", "strands"])
-def test_no_tool_runs_and_no_case_passes(framework, level, server, ledger, monkeypatch):
-    task = record(framework, f"unhooked-{framework}-{level}", server, ledger, monkeypatch)
-    agent = f"with_{framework}:handle"
-
-    with Workers(PATH, python=str(PYTHON)) as workers:
-        replayer = Replayer(agent, workers)
-        checked, (result, _) = check_with_agent(task, {}, replayer), replayer.replay(task, {})
-    with Runner(Options(agent, import_path=PATH, python=str(PYTHON))) as runner:
+def run_case():
+    with Runner(Options(AGENT, import_path=PATH, python=PYTHON)) as runner:
         [case] = runner.run(parse_cases(CASE, "case.yaml"))
+    return case
+
+
+def test_no_tool_runs_and_no_case_passes(recorded, level):
+    task, ledger = recorded
+
+    with Workers(PATH, python=PYTHON) as workers:
+        replayer = Replayer(AGENT, workers)
+        checked, (result, _) = check_with_agent(task, {}, replayer), replayer.replay(task, {})
+    case = run_case()
 
     assert ledger.entries() == 0
     assert not checked["replayable"] and "query_order (bank.py:" in checked["lacks"][0], checked
@@ -62,19 +52,14 @@ def test_no_tool_runs_and_no_case_passes(framework, level, server, ledger, monke
     assert "@steptrace.tool on compensate_order" in case["trials"][0]["error"]
 
 
-@pytest.mark.parametrize("framework", ["agent_framework", "adk", "strands"])
-def test_the_fix_that_is_named_works(framework, server, ledger, monkeypatch):
-    task = record(framework, f"decorated-{framework}", server, ledger, monkeypatch)
+def test_the_fix_that_is_named_works(recorded, monkeypatch):
+    task, ledger = recorded
     monkeypatch.setenv("DECORATED", "1")
-    agent = f"with_{framework}:handle"
 
-    with Workers(PATH, python=str(PYTHON)) as workers:
-        result, _ = Replayer(agent, workers).replay(task, {})
-    with Runner(Options(agent, import_path=PATH, python=str(PYTHON))) as runner:
-        [case] = runner.run(parse_cases(CASE, "case.yaml"))
+    with Workers(PATH, python=PYTHON) as workers:
+        result, _ = Replayer(AGENT, workers).replay(task, {})
+    case = run_case()
 
     assert ledger.entries() == 0
-    # The traces of the other two lack their tools' results, so their replays stop at the first.
-    assert result["verdict"] == "identical" or framework != "agent_framework", result
-    assert "unmocked_tool" not in [divergence["type"] for divergence in result["divergences"]]
+    assert result["verdict"] == "identical", result
     assert case["trials"][0]["failures"][0]["actual"].startswith("called compensate_order")

@@ -43,6 +43,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         turn = turn_of(said, request["model"])
         whole = protocol.response(turn, request)
+        if protocol is responses:
+            whole |= {key: request[key] for key in self.server.echoed if key in request}
         body, kind = json.dumps(whole), "application/json"
         if request.get("stream"):
             kind, body = "text/event-stream", ""
@@ -63,7 +65,7 @@ class Handler(BaseHTTPRequestHandler):
 def provider(monkeypatch, script=refund_agent):
     """Points both clients at it. They stay so afterwards, when nothing listens there."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.script, server.requests = script, []
+        server.script, server.requests, server.echoed = script, [], ()
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)

@@ -120,7 +120,7 @@ def _drop_item_ids(span: Span) -> None:
 def _read_tool(span: Span) -> None:
     span.take(_TOOL)
     if "tool_name" not in span.step:
-        operation, _, target = span.step.get("name", "").partition(" ")
+        operation, _, target = span.step.get("name", "").removeprefix("MCP send ").partition(" ")
         if operation in ("execute_tool", "tools/call"):
             span.offer("tool_name", target)
     # The second names are pydantic-ai's from before the convention had any.

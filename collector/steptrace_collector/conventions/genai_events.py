@@ -54,13 +54,18 @@ def read_messages(span: Span) -> None:
         span.set_messages(field, messages)
 
 
+def _holds_result_blocks(content: Any) -> bool:
+    return isinstance(content, str) and content.startswith('[{"toolResult"')
+
+
 def _messages(name: str, fields: dict[str, Any]) -> list[Message]:
     if name == _CHOICE:
         message = parse_if_json(fields.get("message"))
         # An early version put the calls beside the message.
         fields = fields | (message if isinstance(message, dict) else {"content": message})
     role = _ROLES.get(name, "assistant")
-    if "content" in fields and role != "tool":
+    # Strands writes a turn's results as one message of Bedrock's blocks.
+    if "content" in fields and (role != "tool" or _holds_result_blocks(fields["content"])):
         fields["content"] = parts_if_json(fields["content"])
     fields["tool_calls"] = parse_if_json(fields.get("tool_calls"))
     return normalise_messages({"role": role, **fields}) or []

@@ -7,11 +7,13 @@ from steptrace.event.fields import in_group
 from steptrace.times import iso_from_ns
 from steptrace_analysis.contract.records import Record
 from steptrace_collector.conventions import (
+    adk,
     genai,
     genai_events,
     marks,
     openinference,
     openllmetry,
+    strands,
     vercel,
 )
 from steptrace_collector.conventions.ending import read_ending
@@ -21,7 +23,7 @@ from steptrace_collector.conventions.usage import settle_usage
 from steptrace_collector.events.fields import READERS
 from steptrace_collector.otlp.bodies import FLAG_REMOTE_KNOWN, FLAG_REMOTE_PARENT, STATUS_ERROR
 
-CONVENTIONS: tuple[Convention, ...] = (vercel, openinference, openllmetry, genai)
+CONVENTIONS: tuple[Convention, ...] = (vercel, openinference, openllmetry, adk, strands, genai)
 """Where they disagree the earlier wins. GenAI is last because the others borrow its names."""
 
 _KIND_NAMES = {2: "server", 3: "client", 4: "producer", 5: "consumer"}

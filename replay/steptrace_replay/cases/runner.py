@@ -103,6 +103,7 @@ class Runner:
             job["history"] = case.history
         data = {"text": case.text, "file": case.file, "case_id": case.case_id}
         job["source"] = {"factory": FACTORY, "data": data}
+        job["mocked_tools"] = [name for name in case.mock_tools if name != "*"]
         job["watch"] = [one.looks_for for one in case.expectations if one.looks_for]
         return job
 

@@ -80,6 +80,8 @@ class Job(TypedDict):
     plan: Plan
     source: NotRequired[SourceSpec]
     """Answers in place of ``steps``. It names code, so it must never come from a recording."""
+    mocked_tools: NotRequired[list[str]]
+    """The tools that ``source`` has answers for."""
     watch: NotRequired[list[str]]
     """Texts to look for in outputs that are about to be redacted."""
     history: NotRequired[list[Any]]

@@ -78,18 +78,34 @@ def _result(message: Message) -> Any:
     return value
 
 
+def definitions_in(step: Step) -> list[Any]:
+    """The definitions of the tools on offer, if the span recorded them."""
+    attributes = step.get("attributes", {})
+    listed = parse_if_json(attributes.get("gen_ai.tool.definitions"))
+    flat = [parse_if_json(text) for key, text in attributes.items() if _TOOL_SCHEMA.fullmatch(key)]
+    return listed if isinstance(listed, list) else flat
+
+
+def function_of(definition: Any) -> dict[str, Any] | None:
+    tool = definition.get("function", definition) if isinstance(definition, dict) else None
+    return tool if isinstance(tool, dict) and isinstance(tool.get("name"), str) else None
+
+
+def schema_of(tool: dict[str, Any]) -> dict[str, Any]:
+    schemas = map(tool.get, ("parameters", "input_schema", "parameters_json_schema"))
+    return next((schema for schema in schemas if isinstance(schema, dict)), {})
+
+
 def describe_tools(definitions: Iterable[Any]) -> dict[str, dict[str, Any]]:
     """By name. Of a schema only the parameters' names count, since clients rewrite the rest."""
     tools: dict[str, dict[str, Any]] = {}
     for definition in definitions:
-        tool = definition.get("function", definition) if isinstance(definition, dict) else None
-        if isinstance(tool, dict) and isinstance(tool.get("name"), str):
+        if tool := function_of(definition):
             facts = tools[tool["name"]] = {}
             if isinstance(tool.get("description"), str):
                 facts["description"] = " ".join(tool["description"].split())
-            schema = tool.get("parameters", tool.get("input_schema"))
-            if isinstance(schema, dict) and isinstance(schema.get("properties"), dict):
-                facts["parameters"] = sorted(schema["properties"])
+            if isinstance(properties := schema_of(tool).get("properties"), dict):
+                facts["parameters"] = sorted(properties)
     return tools
 
 
@@ -101,10 +117,7 @@ def built_in_tools(definitions: Iterable[Any]) -> list[dict[str, Any]]:
 
 def tool_changes(step: Step, offered: Sequence[Any]) -> list[Change]:
     """How the tools on offer differ from the recorded ones, as far as those are known."""
-    attributes = step.get("attributes", {})
-    listed = parse_if_json(attributes.get("gen_ai.tool.definitions"))
-    flat = [parse_if_json(text) for key, text in attributes.items() if _TOOL_SCHEMA.fullmatch(key)]
-    was = describe_tools(listed if isinstance(listed, list) else flat)
+    was = describe_tools(definitions_in(step))
     was = was or {name: {} for name in step.get("candidates", ()) if isinstance(name, str)}
     if not was:
         return []

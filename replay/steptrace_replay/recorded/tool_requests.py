@@ -17,7 +17,9 @@ from steptrace_replay.wire.turn import turn_of
 
 _RUN_BY_THE_CLIENT = ("computer_call", "shell_call", "local_shell_call", "apply_patch_call")
 """The items of the Responses API that are no function calls, and that the agent still runs."""
-_HOOKED_SCOPE = re.compile("langchain|pydantic.ai|openai.agents")
+_HOOKED_SCOPE = re.compile(
+    "langchain|pydantic.ai|openai.agents|vertex.agent|strands|agent.framework"
+)
 _REFUSAL = re.compile(
     r"refus|den(y|ied)|reject|declin|block|forbid|approval|disabled|unknown tool|no such tool"
     r"|not (allowed|permitted|authori[sz]ed|available)|拒绝|不允许|禁止|审批|无权|未知工具",

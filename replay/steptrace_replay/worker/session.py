@@ -301,12 +301,15 @@ class Session(Runtime):
         yield
         self.report(answered=host)
 
-    def in_real_tool(self) -> bool:
-        """Whether the running code is the body of a tool that the user named."""
+    def has_own_tool(self, name: str) -> bool:
+        return self._coverage is not None and self._coverage.is_local(name)
+
+    def in_real_tool(self, name: str | None = None) -> bool:
+        """Whether the running code is the body of a tool that the user named, or of this one."""
         scope = current()
         while scope is not None:
             if scope in self.running_calls and scope.target.hook == "tool" and not scope.closed:
-                return True
+                return name in (None, scope.name)
             scope = scope.parent
         return False
 

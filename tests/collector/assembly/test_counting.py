@@ -152,3 +152,15 @@ def test_a_tool_that_calls_itself_or_another():
         span(3, tool("read"), parent=2),
     )
     assert len(of_kind("tool", steps)) == 3
+
+
+@pytest.mark.parametrize("name", ["search", "docs_search"])
+def test_the_mcp_clients_span_beside_the_frameworks(name):
+    sent = {"mcp.method.name": "tools/call"}
+    calls = [span(n, tool(name, f"c{n}"), parent=99, at=(1, 4)) for n in (1, 2)]
+    requests = [
+        span(n, sent, name="MCP send tools/call search", parent=99, at=at, scope="mcp")
+        for n, at in ((3, (2, 3)), (4, (2, 3)), (5, (6, 7)))
+    ]
+    steps = run(root(), *calls, *requests)
+    assert [step["tool_name"] for step in of_kind("tool", steps)] == [name, name, "search"]

@@ -11,6 +11,7 @@ from steptrace_collector.assembly.reconcile.totals import has_spend
 from steptrace_collector.assembly.reconcile.tree import Tree, has_mark, interval
 from steptrace_collector.conventions import marks
 
+_MCP = "mcp.method.name"
 _CLOCK_SLACK_S = 0.002
 _MAX_NEIGHBOURS = 64
 """How many earlier calls a step is compared with, which keeps the pass linear."""
@@ -109,9 +110,8 @@ def _merge_nested_tools(tree: Tree, calls: list[Step], merged: Merged) -> None:
 def _is_same_tool_call(outer: Step, inner: Step) -> bool:
     if not (is_span(outer) or is_span(inner)):
         return False
-    # Frameworks put the server's name before that of an MCP tool, and the server has its own ids.
-    if has_mark(inner, "mcp.method.name"):
-        return bool(outer["tool_name"].endswith(inner["tool_name"]))
+    if has_mark(inner, _MCP):  # The server has its own ids.
+        return _is_sent_as(outer, inner)
     if _differ(outer, inner, "tool_call_id"):
         return False
     same_name = bool(outer["tool_name"] == inner["tool_name"])
@@ -120,6 +120,11 @@ def _is_same_tool_call(outer: Step, inner: Step) -> bool:
         return same_name and (same_id or not _differ(outer, inner, "tool_args"))
     # The SDK records bound arguments, with defaults, so they need not equal the model's.
     return same_name
+
+
+def _is_sent_as(call: Step, request: Step) -> bool:
+    """Frameworks put the server's name before that of an MCP tool."""
+    return has_mark(request, _MCP) and call["tool_name"].endswith(request["tool_name"])
 
 
 def _merge_side_by_side(calls: list[Step], merged: Merged, *, model: bool) -> None:
@@ -156,7 +161,8 @@ def _merge_side_by_side(calls: list[Step], merged: Merged, *, model: bool) -> No
                 merged.add((kept["step_id"], _recorder(repeat)))
             if kept is twin:
                 continue
-        for key in keys:
+        # An MCP request may be under another name, so it looks at every call that is not one.
+        for key in {*keys} - {_MCP} if model or has_mark(call, _MCP) else (*keys, _MCP):
             earlier.setdefault(key, deque(maxlen=_MAX_NEIGHBOURS)).append((end, call))
 
 
@@ -164,7 +170,7 @@ def _likeness(call: Step, identity: str, model: bool) -> list[Any]:
     """Keys under which a twin would be found."""
     keys: list[Any] = [(identity, call.get(identity))] if identity in call else []
     if not model:
-        keys.append(call["tool_name"])
+        keys += [call["tool_name"], *([_MCP] if has_mark(call, _MCP) else ())]
     elif has_spend(call):
         keys.append((call.get("input_tokens"), call.get("output_tokens")))
     elif has_failed(call):
@@ -173,7 +179,9 @@ def _likeness(call: Step, identity: str, model: bool) -> list[Any]:
 
 
 def _is_twin(one: Step, other: Step, identity: str) -> bool:
-    if not (is_span(one) or is_span(other)) or _differ(one, other, "tool_name"):
+    if not (is_span(one) or is_span(other)):
+        return False
+    if _differ(one, other, "tool_name") and not _is_sent_as(other, one):
         return False
     (start, end), (other_start, other_end) = interval(one), interval(other)
     # Most of the shorter one must lie within the other: a retry starts as its forerunner ends.

@@ -103,6 +103,15 @@ class Coverage:
             others = [function for function in others if not reading.of_function(function).mocked]
         return Cover("name", bodies, others)
 
+    def is_local(self, name: str) -> bool:
+        """Whether the agent or its framework has a tool of this name, which no server then has."""
+        if name in tool_names or registry.tool_named(name) is not None or _STEERING.fullmatch(name):
+            return True
+        program = self._program
+        if self._named(name) or any(program.bound_to(name)) or program.has_class(name):
+            return True
+        return any(branch.acts for branch in Reading(program).branches_on(name))
+
     def _named(self, name: str) -> list[FunctionType]:
         functions = self._program.functions()
         return [f for f in functions if f.__name__ == name and self._program.body_of(f) is f]

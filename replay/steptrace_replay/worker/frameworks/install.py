@@ -5,11 +5,15 @@ from typing import Any
 
 from steptrace.patching import Patch, after_import
 from steptrace_replay.worker.frameworks import (
+    adk,
+    agent_framework,
     langchain_tools,
     langgraph_runs,
+    mcp_client,
     openai_agents_runs,
     openai_agents_tools,
     pydantic_ai_tools,
+    strands,
 )
 
 _PATCHES: dict[str, Patch] = {
@@ -20,6 +24,12 @@ _PATCHES: dict[str, Patch] = {
     "langchain_core.tools.base": langchain_tools.patch,
     "langgraph.checkpoint.base": langgraph_runs.patch_savers,
     "langgraph.pregel": langgraph_runs.patch,
+    "google.adk.tools.base_tool": adk.patch_tools,
+    "google.adk.tools.base_toolset": adk.patch_toolsets,
+    "google.adk.runners": adk.patch_runners,
+    "strands.types.tools": strands.patch_tools,
+    "strands.agent.agent": strands.patch_agents,
+    "agent_framework": agent_framework.patch,
 }
 
 
@@ -31,4 +41,7 @@ def hook_frameworks(on_hooked: Callable[[], None]) -> None:
 
         return apply
 
-    after_import({name: telling(patch) for name, patch in _PATCHES.items()})
+    after_import(
+        {name: telling(patch) for name, patch in _PATCHES.items()}
+        | dict.fromkeys(mcp_client.MODULES, mcp_client.patch)
+    )
