@@ -15,7 +15,7 @@ test-full: $(INSTALLED)-dev
 	STEPTRACE_TEST_FULL=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --timeout 900 -m sized
 
 frameworks: $(INSTALLED)-dev $(INSTALLED)-frameworks
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/frameworks
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup tests/frameworks
 
 check: $(INSTALLED)-dev
 	$(BIN)/ruff check .
