@@ -109,7 +109,7 @@ def test_a_verdict_is_stored_and_the_evidence_downloads(page, site):
     settle(page)
 
     page.get_by_role("button", name="Verdict").click()
-    page.get_by_label("Note").fill("付错了账户")
+    page.get_by_role("textbox", name="Note").fill("付错了账户")
     page.get_by_role("button", name="Mark as failure").click()
 
     expect(page.locator(".identity")).to_contain_text("judged failure")
