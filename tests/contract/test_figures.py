@@ -83,6 +83,25 @@ def test_similar_tasks_failed_the_same_way_or_took_the_same_path(service):
     assert similar["success"]["task_id"] == "near"
 
 
+def test_an_unrelated_task_is_never_offered_as_similar(service):
+    def add(task_id, request, tools, terminal="completed"):
+        events = [{"tool_name": tool} for tool in tools]
+        events.append({"kind": "task", "input": request, "terminal": terminal})
+        service.add_steps([e | {"task_id": task_id, "seq": n} for n, e in enumerate(events)])
+
+    add("broken", "Please refund my order A-1001", ["find_user", "refund"], "failed")
+    add("weather", "Please tell me the weather in Paris", ["find_user", "forecast"])
+    add("no forecast", "Is it raining in Oslo?", ["forecast"], "failed")
+    add("same tools", "Rename the account", ["find_user", "refund"])
+    assert service.find_similar("broken") == {"failures": [], "success": None}
+
+    add("refund", "I want a refund for B-2002", ["find_user", "refund", "notify"])
+    add("crashed", "订单A-1延迟了，申请退款", [], "failed")
+    add("退款", "订单B-22延迟了，我要申请退款", ["refund"])
+    assert service.find_similar("broken")["success"]["task_id"] == "refund"
+    assert service.find_similar("crashed")["success"]["task_id"] == "退款"
+
+
 def test_waste_on_an_unpriced_model_is_unknown_beside_priced_spend(service):
     unpriced = tasks(2, LONG_AGO, input_tokens=10**6, model="own", terminal="failed", kind="model")
     add(service, tasks(1, LONG_AGO, cost_usd=10), unpriced)

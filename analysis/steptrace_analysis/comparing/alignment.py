@@ -11,6 +11,22 @@ Forks = Callable[[str, str], bool]
 _WINDOW = 120
 
 
+def align_twice(
+    exact: tuple[Sequence[str], Sequence[str]],
+    loose: tuple[Sequence[str], Sequence[str]],
+    forks: Forks | None = None,
+) -> Iterator[Pair]:
+    """Pairs steps by their ``exact`` keys, and then those in between by their ``loose`` ones."""
+    i = j = 0
+    anchors = [(a, b) for a, b in align(*exact) if a is not None and b is not None]
+    for a, b in [*anchors, (len(loose[0]), len(loose[1]))]:
+        for x, y in align(loose[0][i:a], loose[1][j:b], forks):
+            yield None if x is None else i + x, None if y is None else j + y
+        if a < len(loose[0]):
+            yield a, b
+        i, j = a + 1, b + 1
+
+
 def align(left: Sequence[str], right: Sequence[str], forks: Forks | None = None) -> Iterator[Pair]:
     """Pairs of positions. Of several equal calls the earliest are paired, so retries stand out."""
     i = j = 0

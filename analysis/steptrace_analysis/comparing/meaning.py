@@ -21,6 +21,8 @@ _PROSE = re.compile(
     r"|(原因|理由|备注|说明|摘要|内容|描述|留言)$"
 )
 _EXACT = re.compile(r"address|street|name|sql|code|command|cmd|path|url|expression|地址|名")
+_ID_NAME = re.compile(r"(^|_|[a-z](?=[A-Z]))(?i:ids?|number|no|sku|ref|reference|email)$|号$")
+_ID = re.compile(r"(?=.*\d)(?=.*[a-z])(?!\d{4}-\d\d-\d\d)[\w#@.-]{4,80}", re.ASCII)
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,12})?", re.ASCII)
 _HAN = re.compile("[\u4e00-\u9fff]")
 _SENTENCE_WORDS, _SENTENCE_HAN = 7, 15
@@ -34,6 +36,11 @@ def differences(before: Any, after: Any, *, wording: bool = False) -> list[Chang
     return list(_changes(parse_if_json(before), parse_if_json(after), "", "", wording))
 
 
+def fingerprint(arguments: Any) -> Any:
+    """A value to hash, which is equal for arguments that have no ``differences``."""
+    return _fingerprint(parse_if_json(arguments), "", wording=False)
+
+
 def plain(value: Any) -> Any:
     """A single value in the form in which it is compared."""
     if not isinstance(value, str):
@@ -42,6 +49,13 @@ def plain(value: Any) -> Any:
     if _NUMBER.fullmatch(text):
         return float(text) if "." in text else int(text)
     return text
+
+
+def is_id(name: str, value: Any) -> bool:
+    """Whether a single value names a record or a person, by its field's name or by its form."""
+    if _ID_NAME.search(name):
+        return not isinstance(value, bool) and value != ""
+    return isinstance(value, str) and bool(_ID.fullmatch(value.lower()))
 
 
 def is_incidental(name: str, value: Any) -> bool:

@@ -142,7 +142,7 @@ class Similar(TypedDict):
     failures: list[TaskSummary]
     """Other tasks that failed in the same way, newest first."""
     success: TaskSummary | None
-    """The successful task that is most like this one."""
+    """The successful task that is most like this one, unless none is related to it."""
 
 
 class Intake(TypedDict):

@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 
 from steptrace.event import Step
 from steptrace.event.facts import has_failed, is_counted, is_tool_call, was_held
-from steptrace_analysis.comparing.meaning import is_incidental, plain
+from steptrace_analysis.comparing.meaning import is_id, is_incidental, plain
 from steptrace_analysis.contract.task import Task
 from steptrace_analysis.jsontext import as_text, parse_if_json
 from steptrace_analysis.messages import normalise_messages
 
-_ID_NAME = re.compile(r"(^|_|[a-z](?=[A-Z]))(?i:ids?|number|no|sku|ref|reference|email)$|号$")
-_ID = re.compile(r"(?=.*\d)(?=.*[a-z])(?!\d{4}-\d\d-\d\d)[\w#@.-]{4,80}", re.ASCII)
 _MOST_LEAVES = 2000
 
 
@@ -26,9 +24,7 @@ class Leaf(NamedTuple):
 
     @property
     def is_id(self) -> bool:
-        if _ID_NAME.search(self.name):
-            return not isinstance(self.value, bool) and self.value != ""
-        return isinstance(self.value, str) and bool(_ID.fullmatch(self.value.lower()))
+        return is_id(self.name, self.value)
 
 
 def leaves_of(value: Any) -> list[Leaf]:
@@ -40,7 +36,7 @@ def leaves_of(value: Any) -> list[Leaf]:
 def _leaves(value: Any, path: str, name: str) -> Iterator[Leaf]:
     if isinstance(value, dict):
         for key, item in value.items():
-            part = "*" if _ID.fullmatch(key.lower()) and re.search(r"\d{3}", key) else key
+            part = "*" if is_id("", key) and re.search(r"\d{3}", key) else key
             yield from _leaves(item, f"{path}.{part}" if path else part, key)
     elif isinstance(value, list):
         for item in value:

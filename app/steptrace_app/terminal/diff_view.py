@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from steptrace_analysis.comparing.compare import Comparison, Row
 from steptrace_analysis.comparing.jsondiff import Change
+from steptrace_analysis.comparing.shapes import Comparison, Row
 from steptrace_analysis.jsontext import as_text
 from steptrace_analysis.wording.formats import count, one_line
 from steptrace_app.terminal.console import plain
@@ -56,10 +56,13 @@ def diff_view(comparison: Comparison, *, max_rows: int | None) -> Iterator[Text]
 
 def _row(row: Row, digits: int, *, is_first: bool) -> Text:
     mark, style = _MARKS[row["status"]]
+    style = style if row["diverges"] else "dim"
     sides = {"A": row["a"], "B": row["b"]}
     places = " ".join(f"{side['number'] if side else '':>{digits}}" for side in sides.values())
     label = " | ".join(dict.fromkeys(one_line(side["label"]) for side in sides.values() if side))
     line = Text.assemble("▶ " if is_first else "  ", plain(f"{mark} {places}  {label}", style))
+    if row["reordered"]:
+        line.append(" (in another order)", "dim")
     errors = {name: side["error"] for name, side in sides.items() if side}
     for error in dict.fromkeys(filter(None, errors.values())):
         whose = [name for name in errors if errors[name] == error]

@@ -3,10 +3,12 @@
 from itertools import groupby
 
 from steptrace.event import Step
-from steptrace_analysis.comparing.compare import Headline, Row, Side, compare_tasks
+from steptrace_analysis.comparing.compare import compare_tasks
+from steptrace_analysis.comparing.shapes import Headline, Row, Side
 from steptrace_analysis.contract.task import Task
 from steptrace_analysis.tasks.what_if import what_ifs
 from steptrace_analysis.wording.formats import count, duration, money, one_line, words
+from steptrace_analysis.wording.tones import Tone
 from steptrace_dashboard.shell.links import task_link
 from steptrace_dashboard.task.outline import preview
 from steptrace_dashboard.widgets.nodes import Child, Node, badge, el, fold, muted, notice
@@ -36,8 +38,9 @@ def comparison_view(a: Task, b: Task) -> Child:
     ]
     summary = el("div.row", el("b", comparison["summary"]), marks)
     part = f"Showing rows {start + 1:,}–{start + len(shown):,} of {len(rows):,}."
+    agreed: Tone = "good" if a["success"] and b["success"] else "info"
     return [
-        notice(summary, tone="warn" if comparison["diverged"] else "good"),
+        notice(summary, tone="warn" if comparison["diverged"] else agreed),
         el("div.pair", _headline("A", comparison["a"]), _headline("B", comparison["b"])),
         el("div.aligned", body),
         muted(part, " ", el("code", "steptrace diff"), " prints all.")
@@ -76,13 +79,13 @@ def _row(row: Row, steps_a: dict[str, Step], steps_b: dict[str, Step], is_first:
     return el(
         "div.pairing" + (".diverges" if row["diverges"] else "") + (".first" if is_first else ""),
         el("div.across", badge("First divergence", "warn")) if is_first else None,
-        _side(steps_a, row["a"]),
-        _side(steps_b, row["b"]),
+        _side(steps_a, row["a"], row["reordered"]),
+        _side(steps_b, row["b"], row["reordered"]),
         el("div.across", changes) if changes else None,
     )
 
 
-def _side(steps: dict[str, Step], side: Side | None) -> Node:
+def _side(steps: dict[str, Step], side: Side | None, reordered: bool) -> Node:
     if side is None:
         return el("div.side.absent")
     step = steps[side["step_id"]]
@@ -93,6 +96,7 @@ def _side(steps: dict[str, Step], side: Side | None) -> Node:
         el("span.kind", title=side["kind"]),
         el("span.step-label", side["label"]),
         el("span.alarm.clip", side["error"], title=side["error"]) if side["error"] else None,
+        badge("in another order") if reordered and side["kind"] != "model" else None,
         el("span.step-note", one_line(preview(step))),
         muted(duration(latency)) if latency is not None else None,
         muted(money(cost)) if cost is not None else None,

@@ -3,7 +3,6 @@
 import base64
 from dataclasses import replace
 from datetime import datetime
-from difflib import SequenceMatcher
 from typing import Any, cast
 
 import sqlalchemy as sa
@@ -13,6 +12,7 @@ from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.contract.search import Search, Term
 from steptrace_analysis.contract.service import Similar, Sort, TaskPage
 from steptrace_analysis.contract.task import TaskSummary
+from steptrace_analysis.explain.related import is_related, likeness
 from steptrace_analysis.jsontext import dumps, loads
 from steptrace_analysis.tasks.summary import PRODUCTION
 from steptrace_store.engines.protocol import Engine
@@ -29,7 +29,7 @@ _NUMBER_SORTS: dict[Sort, Column] = {
 }
 _NEWEST = 10_000
 _SIMILAR_FAILURES = 10
-_SUCCESS_CANDIDATES = 200
+_CANDIDATES = 200
 
 
 def summaries(now: datetime) -> sa.Select[Any]:
@@ -91,24 +91,25 @@ def find_similar(engine: Engine, task: TaskSummary, now: datetime) -> Similar:
         values = cast("dict[str, Any]", task)
         return sa.and_(*(tasks.c[name].is_not_distinct_from(values[name]) for name in names))
 
-    def likeness(other: TaskSummary) -> tuple[float, bool]:
-        paths = SequenceMatcher(None, task["tool_path"], other["tool_path"], autojunk=False)
-        return paths.ratio(), other["version"] == task["version"]
+    def related(condition: Condition) -> list[TaskSummary]:
+        return [other for other in newest(condition, _CANDIDATES) if is_related(task, other)]
 
-    if task["error_tool"] or task["error_code"]:
-        same_way = same("error_tool", "error_code")
-    else:
-        same_way = same("goal", "case_id", "error_tool", "error_code") & (
-            current("outcome", now) == task["outcome"]
-        )
-    went_wrong = task["success"] is False or task["finding_types"]
-    success = current("success", now)
-    circles = (same("project", "goal", "case_id"), same("project", "goal"), same("project"))
-    candidates = next(filter(None, (newest(c & success, _SUCCESS_CANDIDATES) for c in circles)), [])
-    return Similar(
-        failures=newest(same_way & ~success, _SIMILAR_FAILURES) if went_wrong else [],
-        success=max(candidates, key=likeness, default=None),
-    )
+    success, failures = current("success", now), []
+    if task["success"] is False or task["finding_types"]:
+        same_way = same("error_tool", "error_code") & ~success
+        if task["error_tool"] or task["error_code"]:
+            failures = newest(same_way, _SIMILAR_FAILURES)
+        else:
+            same_end = same("goal", "case_id") & (current("outcome", now) == task["outcome"])
+            failures = related(same_way & same_end)[:_SIMILAR_FAILURES]
+    # The narrow circles come first, so that a rare kind of task is found among newer ones.
+    circles = [same("goal", "case_id")] if task["case_id"] else []
+    if tool := task["error_tool"] or next(reversed(task["tool_path"]), None):
+        circles.append(same("goal") & tasks.c.tools.contains(f"\n{tool}\n", autoescape=True))
+    circles += [same("goal"), tasks.c.goal.is_(None) if task["goal"] else tasks.c.goal.is_not(None)]
+    found = next(filter(None, (related(same("project") & c & success) for c in circles)), [])
+    best = max(found, key=lambda other: likeness(task, other), default=None)
+    return Similar(failures=failures, success=best)
 
 
 def _read_cursor(cursor: str, sort: Sort) -> list[Any]:
