@@ -1,8 +1,6 @@
 """What ``group_by`` takes: a field of the task, or a prefix followed by a name of the user's."""
 
-from typing import Annotated, get_args
-
-from pydantic import WithJsonSchema
+from typing import Annotated, Any, get_args
 
 from steptrace_analysis.contract.errors import BadInputError
 from steptrace_analysis.contract.periods import Period
@@ -17,13 +15,19 @@ _FIELDS = (
 _PREFIXES = (SCORE_PREFIX,)
 CHOICES = (*_FIELDS, *(f"{prefix}NAME" for prefix in _PREFIXES))
 
-_NAMED = [
-    {"type": "string", "title": f"{prefix}NAME", "pattern": f"^{prefix[:-1]}[.].+"}
-    for prefix in _PREFIXES
-]
-GroupBy = Annotated[
-    str, WithJsonSchema({"anyOf": [{"type": "string", "enum": list(_FIELDS)}, *_NAMED]})
-]
+
+class _Schema:
+    """As pydantic's ``WithJsonSchema``, which would make ``--help`` wait for that import."""
+
+    def __get_pydantic_json_schema__(self, *_: Any) -> dict[str, Any]:
+        named = [
+            {"type": "string", "title": f"{prefix}NAME", "pattern": f"^{prefix[:-1]}[.].+"}
+            for prefix in _PREFIXES
+        ]
+        return {"anyOf": [{"type": "string", "enum": list(_FIELDS)}, *named]}
+
+
+GroupBy = Annotated[str, _Schema()]
 
 
 def check_group_by(group_by: str) -> None:

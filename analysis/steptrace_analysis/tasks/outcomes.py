@@ -62,6 +62,8 @@ _NEAREST: tuple[tuple[Outcome, str], ...] = (
 _VERDICT_WORDS = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "success", "correct", "成功"), True),
     **dict.fromkeys(("false", "no", "fail", "failed", "failure", "incorrect", "失败"), False),
+    **dict.fromkeys(("good", "ok", "right", "正确", "通过", "好"), True),
+    **dict.fromkeys(("bad", "wrong", "错误", "不通过"), False),
 }
 
 
