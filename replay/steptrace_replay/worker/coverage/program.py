@@ -62,7 +62,8 @@ class Program:
         gc.freeze()
 
     def owns(self, thing: Any) -> bool:
-        if type(thing) is not FunctionType:
+        # Another thread's garbage collection may have emptied a dead function.
+        if type(thing) is not FunctionType or getattr(thing, "__globals__", None) is None:
             return False
         module = str(thing.__globals__.get("__name__"))
         file = code_of(thing).co_filename
@@ -116,7 +117,8 @@ def _functions_among(things: list[Any]) -> list[Any]:
 
 
 def _actions_of(kind: type) -> list[Any]:
-    methods = [m for base in kind.__mro__ for key, m in vars(base).items() if _is_action(key)]
+    bases = kind.__mro__ or ()  # A class that is being collected has none.
+    methods = [m for base in bases for key, m in vars(base).items() if _is_action(key)]
     return _functions_among(methods)
 
 
