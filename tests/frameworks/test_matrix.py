@@ -39,16 +39,18 @@ class Recorded:
 @pytest.fixture(scope="module", params=FEATURES)
 def recorded(request, server, tmp_path_factory):
     framework = request.param
-    runs = {f"{framework}-{name}": f"{name}: 订单 A-1001 晚到了" for name in FEATURES[framework]}
+    runs = {
+        f"matrix-{framework}-{name}": f"{name}: 订单 A-1001 晚到了" for name in FEATURES[framework]
+    }
     if "later" in FEATURES[framework]:
-        runs = {f"{framework}-earlier": "later: my parcel is late"} | runs
+        runs = {f"matrix-{framework}-earlier": "later: my parcel is late"} | runs
     with (
         pytest.MonkeyPatch.context() as monkeypatch,
         keeping_a_ledger(tmp_path_factory.mktemp(framework), monkeypatch) as ledger,
     ):
         record(framework, runs, server.url, monkeypatch)
         assert ledger.entries() == 4 * len(runs) - ("callback" in FEATURES[framework])
-        tasks = {n: server.service.get_task(f"{framework}-{n}") for n in FEATURES[framework]}
+        tasks = {n: server.service.get_task(f"matrix-{framework}-{n}") for n in FEATURES[framework]}
         with Workers(PATH, python=python_of(framework)) as workers:
             replayer = Replayer(f"bank_{framework}:handle", workers, timeout_s=200)
             yield Recorded(framework, tasks, replayer, ledger)
@@ -112,7 +114,7 @@ def test_a_case_mocks_a_tool_of_an_mcp_server(recorded):
     [("adk", {"ADK_TELEMETRY_SCHEMA_VERSION_OPT_IN": "1"}), ("strands", {})],
 )
 def test_older_spans_replay_too(framework, variables, server, ledger, monkeypatch):
-    task_id = f"{framework}-older"
+    task_id = f"matrix-{framework}-older"
     record(framework, {task_id: "订单 A-1001 晚到了"}, server.url, monkeypatch, variables)
     task, ran = server.service.get_task(task_id), ledger.entries()
 
