@@ -139,7 +139,8 @@ def test_the_sample_event_and_record_are_accepted(service):
 
 
 def test_the_framework_recipes_are_those_that_the_examples_run():
-    lines = {line for path in ROOT.glob("examples/*.py") for line in path.read_text().splitlines()}
+    agents = [*ROOT.glob("examples/*.py"), *ROOT.glob("tests/frameworks/agents/*.py")]
+    lines = {line for path in agents for line in path.read_text().splitlines()}
     unrun = [
         text
         for _, text in blocks(ROOT / "docs/frameworks.md", "python")

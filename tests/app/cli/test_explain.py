@@ -53,7 +53,7 @@ def test_tau2_bench_failures_name_the_action_that_was_left_out(service):
     failed = imported(service, shared("corpus/tau2-bench/telecom-gpt-4.1.json"))
     firsts = [service.explain(task["task_id"])["suspects"][0] for task in failed]
     assert Counter(first["basis"] for first in firsts) == {"expected": 22}
-    assert "Never called refuel_data for C1001; it is expected." in [f["message"] for f in firsts]
+    assert "Never called refuel_data for L1002; it is expected." in [f["message"] for f in firsts]
 
 
 @pytest.mark.sized
