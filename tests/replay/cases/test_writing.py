@@ -174,6 +174,8 @@ def test_benchmark_transcripts_become_cases_that_repeat_the_run(service, run_cas
         sound = task["success"] and not task["findings"]
         assert result["status"] == ("passed" if sound else "failed"), explain(result)
         [trial] = result["trials"]
-        assert trial["steps"] == task["step_count"]
+        # Where the transcript was cut off, the loop asks the model once more.
+        cut_off = task["terminal_reason"] == "the transcript ends before the agent's answer"
+        assert trial["steps"] == task["step_count"] + cut_off
         assert trial["tool_failures"] == task["tool_failures"]
         assert "run" not in [failure["key"] for failure in trial["failures"]], explain(result)
