@@ -178,4 +178,5 @@ def test_benchmark_transcripts_become_cases_that_repeat_the_run(service, run_cas
         cut_off = task["terminal_reason"] == "the transcript ends before the agent's answer"
         assert trial["steps"] == task["step_count"] + cut_off
         assert trial["tool_failures"] == task["tool_failures"]
-        assert "run" not in [failure["key"] for failure in trial["failures"]], explain(result)
+        stopped = "run" in [failure["key"] for failure in trial["failures"]]
+        assert stopped == cut_off, explain(result)
